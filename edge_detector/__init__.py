@@ -1,0 +1,7 @@
+"""Tell real faces from AI-generated ones, on the device."""
+
+from edge_detector.detector import Detector
+from edge_detector.errors import EdgeDetectError
+from edge_detector.results import FaceResult, Result, Verdict
+
+__all__ = ["Detector", "EdgeDetectError", "FaceResult", "Result", "Verdict"]

@@ -1,0 +1,80 @@
+"""Printing records as a table, JSON Lines or CSV. Users' text stays text in each."""
+
+import csv
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from edge_detector.cli.options import FormatName
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    width: int = 0
+    style: str = ""
+    """A format specification, for the table."""
+    title: str = ""
+
+
+class Printer:
+    """Prints each record as it comes. JSON Lines has it whole; the others have the `columns`."""
+
+    def __init__(
+        self, kind: FormatName, columns: Sequence[Column], csv_keys: Sequence[str] = ()
+    ) -> None:
+        self.kind, self.columns = kind, columns
+        self.keys = csv_keys or [column.key for column in columns]
+        self.csv = csv.writer(sys.stdout)
+        if kind is FormatName.csv:
+            self.csv.writerow(self.keys)
+        elif kind is FormatName.table:
+            self._row([(column.title or column.key).upper() for column in columns])
+
+    def print(self, record: dict[str, Any]) -> None:
+        if self.kind is FormatName.jsonl:
+            self._line(json.dumps(record, allow_nan=False))
+        elif self.kind is FormatName.csv:
+            self.csv.writerow([spreadsheet_safe(_flat(record, key)) for key in self.keys])
+            sys.stdout.flush()
+        else:
+            values = ((_flat(record, column.key), column.style) for column in self.columns)
+            self._row(
+                ["-" if value is None else printable(format(value, s)) for value, s in values]
+            )
+
+    def _row(self, cells: list[str]) -> None:
+        padded = (
+            cell.ljust(column.width) for cell, column in zip(cells, self.columns, strict=True)
+        )
+        self._line("  ".join(padded).rstrip())
+
+    @staticmethod
+    def _line(text: str) -> None:
+        if sys.stdout.isatty():
+            tqdm.write(text)  # Above the progress bar.
+        else:
+            print(text, flush=True)
+
+
+def printable(text: str) -> str:
+    """Control characters and undecodable bytes as escapes, so that a name cannot drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def spreadsheet_safe(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def _flat(record: dict[str, Any], key: str) -> Any:
+    value = record.get(key)
+    if key == "faces" and value is not None:
+        return len(value)
+    return " ".join(map(str, value)) if isinstance(value, list) else value

@@ -1,0 +1,127 @@
+"""The pipeline: pixels in, faces located, scored and judged, a result out."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from edge_detector.arrays import Pixels
+from edge_detector.cues.scoring import Scorer
+from edge_detector.errors import EdgeDetectError, InferenceError, InputError, UnavailableError
+from edge_detector.faces.locator import Locator, NetworkLocator
+from edge_detector.following import Follower
+from edge_detector.media.images import ImageSource, load_image
+from edge_detector.media.kinds import media_kind
+from edge_detector.media.videos import read_video, sample
+from edge_detector.parallel import map_batches
+from edge_detector.results import FaceResult, Result, Verdict
+from edge_detector.runtime.bundle import Bundle
+from edge_detector.runtime.selection import open_backend
+
+log = logging.getLogger(__name__)
+
+BATCH_SIZE = 16
+BATCH_PIXELS = 4_000_000
+"""A batch is run as soon as its pictures hold this many pixels, which bounds memory."""
+VIDEO_INTERVAL = 0.1
+"""Seconds between the frames that are taken from a video file."""
+
+
+class Detector:
+    """Tells real faces from generated ones. One instance may serve any number of threads.
+
+    `model` is a bundle's folder; the shipped one by default. `backend` is `auto`, `tensorrt`,
+    `torch` or `cpu`. `landmarks` is `bundle`, or `dlib` with an optional `predictor` file.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        backend: str = "auto",
+        *,
+        landmarks: str = "bundle",
+        predictor: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if landmarks not in ("bundle", "dlib"):
+            raise UnavailableError(f"no landmarks {landmarks!r}: choose bundle or dlib")
+        if predictor and landmarks != "dlib":
+            raise UnavailableError("a predictor file is dlib's: add --landmarks dlib")
+        self.bundle = Bundle(model)
+        self.backend = open_backend(backend, self.bundle)
+        self.scorer = Scorer(self.backend)
+        self.locator: Locator = NetworkLocator(self.backend)
+        if landmarks == "dlib":
+            from edge_detector.faces.dlib_locator import DlibLocator
+
+            self.locator = DlibLocator(Path(predictor) if predictor else None)
+        log.info("Model %s on the %s back end", self.bundle.id, self.backend.name)
+
+    def analyze(self, source: ImageSource) -> Result:
+        """Screen an image (a path, a file's bytes or a uint8 RGB array) or a video (a path).
+
+        Input that cannot be read gives the verdict `error`, with the cause; it does not raise.
+        """
+        return self._analyze_batch([source])[0]
+
+    def analyze_many(
+        self, sources: Iterable[ImageSource], workers: int | None = None
+    ) -> Iterator[Result]:
+        """One result for each source, in order, from batches on `workers` threads (all cores)."""
+        return map_batches(self._analyze_batch, sources, BATCH_SIZE, workers)
+
+    def follower(self) -> Follower:
+        """A fresh set of tracks, for the frames of one camera."""
+        return Follower(self.locator, self.scorer)
+
+    def failure(self, path: str | None, error: EdgeDetectError) -> Result:
+        """The `error` result for `path`."""
+        model, backend = self.bundle.id, self.backend.name
+        return Result(path, Verdict.ERROR, None, error.code, str(error), model, backend)
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _analyze_batch(self, sources: list[ImageSource]) -> list[Result]:
+        outcomes: dict[int, list[FaceResult] | EdgeDetectError] = {}
+        waiting: dict[int, Pixels] = {}
+        paths = [os.fsdecode(s) if isinstance(s, str | os.PathLike) else None for s in sources]
+        for index, (source, path) in enumerate(zip(sources, paths, strict=True)):
+            try:
+                if path and media_kind(path) == "video":
+                    outcomes[index] = self._screen_video(path)
+                else:
+                    waiting[index] = load_image(source)
+            except (InputError, InferenceError) as error:
+                outcomes[index] = error
+            pixels = sum(image.size for image in waiting.values()) // 3
+            if pixels >= BATCH_PIXELS or index == len(sources) - 1:
+                outcomes.update(zip(waiting, self._screen(list(waiting.values())), strict=True))
+                waiting.clear()
+        return [
+            self.failure(path, outcome)
+            if isinstance(outcome := outcomes[index], EdgeDetectError)
+            else Result.of_faces(path, outcome, self.bundle.id, self.backend.name)
+            for index, path in enumerate(paths)
+        ]
+
+    def _screen(self, images: list[Pixels]) -> list[list[FaceResult] | EdgeDetectError]:
+        try:
+            found = self.locator.find(images)
+            pairs = [(image, f) for image, faces in zip(images, found, strict=True) for f in faces]
+            weighed = iter(self.scorer.weigh(pairs))
+            return [[self.scorer.judge(next(weighed)) for _ in faces] for faces in found]
+        except InferenceError as error:
+            # One by one, so that only the picture at fault gets the error.
+            return [self._screen([image])[0] for image in images] if images[1:] else [error]
+
+    def _screen_video(self, path: str) -> list[FaceResult]:
+        follower, ended = self.follower(), []
+        for frame in sample(read_video(path), VIDEO_INTERVAL):
+            ended += [u.face for u in follower.update(frame.pixels(), frame.time) if u.ended]
+        return ended + [update.face for update in follower.finish()]

@@ -1,0 +1,32 @@
+"""Fitting the fusion and the thresholds to labelled faces."""
+
+import numpy as np
+
+from edge_detector.arrays import Array, sigmoid
+
+
+def balanced(generated: Array, weights: Array) -> Array:
+    """`weights`, scaled so that each class holds half and the mean is 1."""
+    totals = np.where(generated, weights[generated].sum(), weights[~generated].sum())
+    scaled: Array = weights / totals * len(weights) / 2
+    return scaled
+
+
+def fit_logistic(features: Array, generated: Array, weights: Array) -> tuple[Array, float]:
+    """Weights and a bias that turn (n, k) features into log-odds for equally common classes."""
+    spread = features.std(axis=0) + 1e-6
+    x = np.c_[features / spread, np.ones(len(features))]
+    weights, fitted = balanced(generated, weights), np.zeros(x.shape[1])
+    ridge = 0.1 * np.eye(len(fitted))  # Keeps the fit finite when the classes do not overlap.
+    for _ in range(50):
+        scores = sigmoid(x @ fitted)
+        slope = x.T @ (weights * (scores - generated)) + ridge @ fitted
+        fitted -= np.linalg.solve((x.T * (weights * scores * (1 - scores))) @ x + ridge, slope)
+    return fitted[:-1] / spread, float(fitted[-1])
+
+
+def threshold_for(real_scores: Array, weights: Array, false_alarms: float) -> float:
+    """The lowest threshold that flags no more than `false_alarms` of the real faces' weight."""
+    order = np.argsort(-real_scores)
+    allowed = np.searchsorted(np.cumsum(weights[order]), false_alarms * weights.sum(), "right")
+    return float(np.nextafter(real_scores[order[min(allowed, len(order) - 1)]], 2))

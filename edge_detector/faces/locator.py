@@ -1,0 +1,84 @@
+"""Locating faces: boxes from the finder, each checked and fitted by the landmark network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from edge_detector.arrays import Array, Pixels, Points
+from edge_detector.faces.finding import propose
+from edge_detector.faces.geometry import LANDMARK_SCALE, box_region, face_region, overlap
+from edge_detector.faces.landmarks import Fit, look
+from edge_detector.runtime.backend import Backend
+
+LOWEST_CONFIDENCE = 0.45
+"""For the finder's score times the landmark network's."""
+LOWEST_TO_FOLLOW = 0.5
+
+
+@dataclass(frozen=True)
+class Face:
+    box_xyxy: Array
+    landmarks: Points
+    confidence: float = 1.0
+    covered: float = 0.0
+    """The probability that a mask or the like hides the mouth and nose."""
+
+
+class Locator(Protocol):
+    def find(self, images: Sequence[Pixels]) -> list[list[Face]]:
+        """Search each whole picture."""
+
+    def follow(self, image: Pixels, faces: Sequence[Face]) -> list[Face | None]:
+        """Where each face of the previous frame is now; None for one that is lost."""
+
+
+class NetworkLocator:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def find(self, images: Sequence[Pixels]) -> list[list[Face]]:
+        proposals = [
+            (index, box, float(score))
+            for index, (boxes, scores) in enumerate(propose(self.backend, images))
+            for box, score in zip(boxes, scores, strict=True)
+        ]
+        pictures = [images[index] for index, _, _ in proposals]
+        regions = [box_region(box) for _, box, _ in proposals]
+        fits = look(self.backend, list(zip(pictures, regions, strict=True)))
+        likely = [i for i, fit in enumerate(fits) if fit.face * proposals[i][2] > 0.1]
+        # A turned face gets one more look than an upright one, to stand it up first.
+        for chosen in ([i for i in likely if not fits[i].upright], likely):
+            again = look(self.backend, [(pictures[i], fits[i].next_look) for i in chosen])
+            for i, fit in zip(chosen, again, strict=True):
+                fits[i] = fit
+        found: list[list[Face]] = [[] for _ in images]
+        for i in likely:
+            (index, box, score), fit = proposals[i], fits[i]
+            face = Face(box, fit.landmarks, score * fit.face, fit.covered)
+            if face.confidence >= LOWEST_CONFIDENCE and not any(
+                same_face(face, other) for other in found[index]
+            ):
+                found[index].append(face)
+        return found
+
+    def follow(self, image: Pixels, faces: Sequence[Face]) -> list[Face | None]:
+        places = [(image, face_region(face.landmarks, LANDMARK_SCALE)) for face in faces]
+        return [_moved(*pair) for pair in zip(faces, look(self.backend, places), strict=True)]
+
+
+def same_face(one: Face, other: Face) -> bool:
+    """Whether two sets of landmarks lie on the same spot."""
+    boxes = [np.r_[f.landmarks.min(axis=0), f.landmarks.max(axis=0)] for f in (one, other)]
+    return bool(overlap(boxes[0], boxes[1][None])[0] > 0.4)
+
+
+def _moved(face: Face, fit: Fit) -> Face | None:
+    """The face at its new landmarks; its box moves and grows with them."""
+    if fit.face < LOWEST_TO_FOLLOW or not fit.upright:
+        return None
+    before, after = face.landmarks.mean(axis=0), fit.landmarks.mean(axis=0)
+    growth = np.linalg.norm(fit.landmarks - after) / np.linalg.norm(face.landmarks - before)
+    box = (face.box_xyxy.reshape(2, 2) - before) * growth + after
+    return Face(box.ravel(), fit.landmarks, fit.face, fit.covered)

@@ -1,0 +1,58 @@
+"""Whether a face can be judged. The limits are far out, so that ordinary faces pass."""
+
+import cv2
+import numpy as np
+
+from edge_detector.arrays import Pixels
+from edge_detector.faces.crops import crop
+from edge_detector.faces.geometry import KEYPOINTS, face_region
+from edge_detector.faces.locator import Face
+
+SMALLEST_SIDE = 40
+"""Pixels from brow to chin, or from ear to ear."""
+DARKEST_HIGHLIGHT = 28
+"""For the brightest parts of a face, not its mean, so that dark skin in fair light passes."""
+MOST_CLIPPED = 0.6
+LEAST_SHARPNESS = 0.02
+MOST_YAW = 1.0
+MOST_OUTSIDE = 0.2
+MOST_COVERED = 0.8
+
+
+def flaw(image: Pixels, face: Face) -> str | None:
+    """The reason code for withholding a verdict, or None."""
+    region, features = face_region(face.landmarks), face.landmarks[17:]
+    if region.width < SMALLEST_SIDE:
+        return "face_too_small"
+    if ((features < 0) | (features > image.shape[1::-1])).any(axis=1).mean() > MOST_OUTSIDE:
+        return "face_cut_off"
+    grey = cv2.cvtColor(crop(image, face_region(face.landmarks, 0.8), 48), cv2.COLOR_RGB2GRAY)
+    levels = np.sort(grey, axis=None)
+    if levels[int(0.98 * levels.size)] < DARKEST_HIGHLIGHT:
+        return "too_dark"
+    if levels[int((1 - MOST_CLIPPED) * levels.size)] > 250:
+        return "too_bright"
+    if face.covered > MOST_COVERED:
+        return "face_covered"
+    if abs(yaw(face)) > MOST_YAW:
+        return "face_turned"
+    return "too_blurry" if sharpness(grey) < LEAST_SHARPNESS else None
+
+
+def sharpness(grey: Pixels) -> float:
+    """Fine detail over coarse detail, so that neither exposure nor contrast counts."""
+    values = grey.astype(np.float32)
+    soft = cv2.GaussianBlur(values, (0, 0), 0.8)
+    coarse = soft - cv2.GaussianBlur(values, (0, 0), 4)
+    return float(cv2.norm(values, soft) / (cv2.norm(coarse) + 1))
+
+
+def yaw(face: Face) -> float:
+    """The nose tip's sideways offset from the face's midline, in half eyes-to-mouth distances.
+
+    0 from the front and about 1 in profile; positive towards the picture's right.
+    """
+    points = KEYPOINTS @ face.landmarks
+    eyes, mouth = points[:2].mean(axis=0), points[3:].mean(axis=0)
+    down, nose = mouth - eyes, points[2] - eyes
+    return float(2 * (nose[0] * down[1] - nose[1] * down[0]) / (down @ down + 1e-9))

@@ -1,0 +1,72 @@
+"""Screening a sequence of frames: faces are tracked, scored now and then, and pooled."""
+
+import math
+from dataclasses import dataclass, field
+
+from edge_detector.arrays import Pixels
+from edge_detector.cues.pooling import Pool
+from edge_detector.cues.scoring import Scorer
+from edge_detector.faces.locator import Locator
+from edge_detector.faces.tracks import Track, Tracker
+from edge_detector.results import FaceResult
+
+SETTLED_AFTER = 5
+"""Judged frames after which a track's verdict is worth acting on."""
+SCORE_EVERY, SCORE_SETTLED_EVERY = 0.06, 0.4
+"""Seconds between a track's scorings. Neighbouring frames tell nearly the same."""
+
+
+@dataclass(frozen=True)
+class Update:
+    """A track's pooled result, each time that it changes and once more when the track ends."""
+
+    face: FaceResult
+    settled: bool
+    ended: bool
+
+
+@dataclass
+class _State:
+    pool: Pool = field(default_factory=Pool)
+    scored: float = -math.inf
+    scorings: int = 0
+
+    def due(self, time: float) -> bool:
+        # A face that stays too small or too dark slows down as well.
+        settled = self.pool.judged >= SETTLED_AFTER or self.scorings >= 6 * SETTLED_AFTER
+        return time - self.scored >= (SCORE_SETTLED_EVERY if settled else SCORE_EVERY) - 1e-3
+
+
+class Follower:
+    """Holds the tracks of one video or camera. Give it the frames in order, from one thread."""
+
+    def __init__(self, locator: Locator, scorer: Scorer) -> None:
+        self._tracker, self._scorer = Tracker(locator), scorer
+        self._states: dict[int, _State] = {}
+
+    def update(self, image: Pixels, time: float) -> list[Update]:
+        """Take the RGB frame at `time` seconds."""
+        seen, ended = self._tracker.update(image, time)
+        due = [track for track in seen if self._states.setdefault(track.id, _State()).due(time)]
+        weighed = self._scorer.weigh([(image, track.face) for track in due])
+        for track, evidence in zip(due, weighed, strict=True):
+            state = self._states[track.id]
+            state.pool.add(evidence)
+            state.scored, state.scorings = time, state.scorings + 1
+        return self._end(ended) + [self._report(track, ended=False) for track in due]
+
+    def finish(self) -> list[Update]:
+        """End all tracks."""
+        return self._end(self._tracker.finish())
+
+    def _end(self, tracks: list[Track]) -> list[Update]:
+        scored = [track for track in tracks if self._states[track.id].scorings]
+        updates = [self._report(track, ended=True) for track in scored]
+        for track in tracks:
+            del self._states[track.id]
+        return updates
+
+    def _report(self, track: Track, ended: bool) -> Update:
+        pool = self._states[track.id].pool
+        face = self._scorer.judge(pool.evidence(), track.id, pool.frames)
+        return Update(face, pool.judged >= SETTLED_AFTER, ended)

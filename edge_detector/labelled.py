@@ -1,0 +1,118 @@
+"""Pictures labelled real or generated, from a CSV list or from `real/` and `generated/` folders."""
+
+import csv
+import io
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edge_detector.errors import DataError
+from edge_detector.scan.files import Unlisted, walk
+
+LABELS = {"real": False, "generated": True, "fake": True}
+SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+SPLITS |= {"training": "train", "unseen": "unseen", "": ""}
+COLUMNS = ("path", "label", "source", "group", "split")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    path: Path
+    generated: bool
+    source: str
+    group: str
+    """One person, photo or latent. A group stays on one side of every split."""
+    split: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The list's other columns, such as `ethnicity`."""
+
+    def share(self, salt: str) -> float:
+        """A fixed number from 0 to 1 for the group, to split by."""
+        return zlib.crc32(ascii((salt, self.group)).encode()) / 2**32
+
+
+def read_labelled(path: Path) -> list[Labelled]:
+    items = _from_folders(path) if path.is_dir() else _from_list(path)
+    if not items:
+        raise DataError(f"{path} names no pictures")
+    return items
+
+
+def _from_folders(root: Path) -> list[Labelled]:
+    """A folder inside `real/` or `generated/` names a source."""
+    folders = [p for p in sorted(root.iterdir()) if p.is_dir() and p.name.lower() in LABELS]
+    if not folders:
+        raise DataError(f"{root} has no `real` or `generated` folder")
+    items = []
+    for folder in folders:
+        for found in walk([str(folder)]):
+            if isinstance(found, Unlisted):
+                raise DataError(f"{found.path}: {found.error}")
+            if isinstance(found, str):
+                parts = Path(found).relative_to(root).parts
+                source = parts[1] if parts[2:] else parts[0].lower()
+                items.append(
+                    Labelled(Path(found), LABELS[parts[0].lower()], source, "/".join(parts))
+                )
+    return items
+
+
+def _from_list(path: Path) -> list[Labelled]:
+    try:
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise DataError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
+    try:
+        for delimiter in ",;\t|":
+            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            rows = ([cell.strip() for cell in row] for row in reader)
+            names = ([cell.lower() for cell in row] for row in rows)
+            if header := next((row for row in names if {"path", "label"} <= set(row)), None):
+                return [
+                    _item(path, reader.line_num, header, row)
+                    for row in rows
+                    if any(row) and [cell.lower() for cell in row] != header
+                ]
+    except csv.Error as error:
+        raise DataError(f"{path} is not a CSV list: {error}") from error
+    raise DataError(f"{path} has no header with the columns `path` and `label`")
+
+
+def _item(listing: Path, line: int, header: list[str], row: list[str]) -> Labelled:
+    cells = dict.fromkeys(COLUMNS, "") | dict(zip(header, row, strict=False))
+    label, split, where = cells["label"].lower(), cells["split"].lower(), f"{listing}, line {line}"
+    if not cells["path"]:
+        raise DataError(f"{where}: the path is empty")
+    if label not in LABELS:
+        raise DataError(f"{where}: the label {cells['label']!r} is not `real` or `generated`")
+    if split not in SPLITS:
+        raise DataError(f"{where}: the split {cells['split']!r} is not train, val, test or unseen")
+    path = listing.parent / cells["path"]
+    if "\\" in cells["path"] and not path.exists():  # A list that was made on Windows.
+        path = listing.parent / cells["path"].replace("\\", "/")
+    return Labelled(
+        path,
+        LABELS[label],
+        cells["source"] or ("generated" if LABELS[label] else "real"),
+        cells["group"] or cells["path"],
+        SPLITS[split],
+        {name: value for name, value in cells.items() if name and value and name not in COLUMNS},
+    )
+
+
+def select(items: list[Labelled], splits: Sequence[str], sources: Sequence[str]) -> list[Labelled]:
+    """The pictures to evaluate on. With no split named: test and unseen, or all if there are none."""
+    if not splits and any(item.split for item in items):
+        splits = sorted({item.split for item in items} & {"test", "unseen"}) or ["test"]
+    for column, wanted in (("split", splits), ("source", sources)):
+        present = {getattr(item, column) for item in items}
+        if missing := set(wanted) - present:
+            raise DataError(
+                f"no picture has the {column} {', '.join(sorted(missing))}: "
+                f"give --{column} as one of {', '.join(sorted(present - {''})) or 'none'}"
+            )
+        items = [item for item in items if not wanted or getattr(item, column) in wanted]
+    return items

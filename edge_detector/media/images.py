@@ -1,0 +1,101 @@
+"""The one loader of still images: any supported file to upright 8-bit RGB."""
+
+import io
+import os
+import stat
+from typing import BinaryIO
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from edge_detector.arrays import Pixels
+from edge_detector.errors import InputError
+
+MAX_PIXELS = 256_000_000
+"""Above a 200 MP phone photo. Larger images are refused from their header."""
+
+# Named one by one: some of Pillow's other readers start outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+
+ImageSource = str | os.PathLike[str] | bytes | np.ndarray
+
+pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def load_image(source: ImageSource) -> Pixels:
+    """Return (height, width, 3) pixels from a path, a file's bytes or an RGB array."""
+    if isinstance(source, np.ndarray):
+        return _checked_array(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _decode(io.BytesIO(source))
+    with open_file(source) as file:
+        return _decode(file)
+
+
+def open_file(path: str | os.PathLike[str]) -> BinaryIO:
+    """Open a regular file. A pipe or a device is refused, as reading one may never return."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise InputError("not a regular file", "not_a_file")
+        return open(path, "rb")
+    except FileNotFoundError as error:
+        raise InputError("no such file", "file_not_found") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot open the file: {getattr(error, 'strerror', error)}") from error
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(
+            f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels",
+            "image_too_large",
+        )
+
+
+def _checked_array(array: np.ndarray) -> Pixels:
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
+        raise InputError(
+            f"expected uint8 RGB of shape (height, width, 3), got {array.dtype} {array.shape}",
+            "bad_array",
+        )
+    check_size(array.shape[1], array.shape[0])
+    return np.ascontiguousarray(array)
+
+
+def _decode(file: BinaryIO) -> Pixels:
+    if not file.read(1):
+        raise InputError("the file is empty", "empty_file")
+    try:
+        with Image.open(file, formats=FORMATS) as image:
+            check_size(*image.size)
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return np.asarray(_to_rgb(image))
+    except InputError:
+        raise
+    except UnidentifiedImageError as error:
+        raise InputError("not an image in a supported format", "unsupported_format") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(str(error), "image_too_large") from error
+    except Exception as error:  # Decoders raise many types on damaged data.
+        cut = any(word in str(error).lower() for word in ("truncated", "end of file"))
+        code = "truncated_file" if cut else "corrupt_file"
+        raise InputError(f"cannot decode the image: {error}", code) from error
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "F":
+        image = Image.fromarray((np.asarray(image).clip(0, 1) * 255).round().astype(np.uint8))
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        srgb = ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, "CMYK", "RGB")
+        image = transform.apply(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

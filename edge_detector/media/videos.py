@@ -1,0 +1,77 @@
+"""Frames from video files and streams, decoded in order, upright, with their times."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from edge_detector.arrays import Pixels
+from edge_detector.errors import InputError
+from edge_detector.media.images import check_size, open_file
+
+# No playlists and no protocols: a file must not make the decoder open other files or addresses.
+_FILE_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,ivf,h264,hevc,mjpeg,jpeg_pipe",
+    "protocol_whitelist": "none",
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float
+    """Seconds, from any origin."""
+    pixels: Callable[[], Pixels]
+    """Converts the frame to RGB, so that frames that are passed over cost little."""
+
+
+def read_video(path: str | os.PathLike[str]) -> Iterator[Frame]:
+    """Every frame of a file. One that has none, or ends early, raises `InputError`."""
+    import av
+
+    with open_file(path) as file:
+        try:
+            with av.open(file, "r", options=_FILE_OPTIONS, metadata_errors="ignore") as container:
+                yield from decode(container)
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(
+                f"cannot decode the video: {error.strerror}", "corrupt_file"
+            ) from error
+
+
+def decode(container: Any) -> Iterator[Frame]:
+    """The frames of an open PyAV container's main video stream."""
+    stream = container.streams.best("video")
+    if stream is None or stream.codec_context is None:
+        raise InputError("there is no video in a supported format", "unsupported_format")
+    check_size(stream.width, stream.height)
+    count, end, rate = 0, 0.0, float(stream.average_rate or 25)
+    for packet in container.demux():
+        if packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        for frame in packet.decode() if packet.stream.index == stream.index else ():
+            yield Frame(
+                count / rate if frame.time is None else frame.time, partial(_upright, frame)
+            )
+            count += 1
+    if not count:
+        raise InputError("the video has no frame that can be decoded", "no_frames")
+    # Demuxers end quietly on a cut file; its header still gives the whole length.
+    if end and (length := (container.duration or 0) / 1e6) > end + max(0.5, 1.5 / rate):
+        raise InputError(f"the video ends after {end:.1f} of {length:.1f} s", "truncated_file")
+
+
+def sample(frames: Iterator[Frame], interval: float) -> Iterator[Frame]:
+    """One frame for each `interval` seconds, by timestamp."""
+    last = None
+    for frame in frames:
+        if last is None or not 0 <= frame.time - last < interval - 1e-3:
+            last = frame.time
+            yield frame
+
+
+def _upright(frame: Any) -> Pixels:
+    pixels = frame.to_ndarray(format="rgb24")
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))

@@ -1,0 +1,108 @@
+"""What the detector answers: one result for a file, with one entry for each face."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+SCHEMA = 1
+
+
+class Verdict(str, Enum):
+    REAL = "real"
+    """No sign was found. Never the answer to a failure, or to a face that could not be judged."""
+    GENERATED = "generated"
+    SPOOF = "spoof"
+    UNSURE = "unsure"
+    NO_FACE = "no_face"
+    ERROR = "error"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+MESSAGES = {
+    "face_too_small": "The face is too small: move closer, or use a larger picture.",
+    "face_cut_off": "The face runs over the picture's edge: move to the middle.",
+    "face_covered": "The mouth and nose are covered: lower the mask, or ask staff for help.",
+    "face_turned": "The face is turned away: look at the camera.",
+    "too_dark": "The face is too dark: add light.",
+    "too_bright": "The face is overexposed: move out of direct light.",
+    "too_blurry": "The face is too blurry: hold still, or clean the lens.",
+    "inconclusive": "The score lies between the thresholds for real and generated.",
+    "too_few_frames": "The face was seen too briefly: stay in view.",
+}
+
+
+@dataclass(frozen=True)
+class FaceResult:
+    box: tuple[int, int, int, int]
+    """x0, y0, x1, y1 in the upright picture's pixels."""
+    verdict: Verdict
+    score: float
+    """0 to 1, higher meaning generated; 0.5 is even odds when both kinds are equally common."""
+    reason: str | None
+    cues: dict[str, float | None]
+    track: int | None = None
+    """In a video, the id of the track whose frames are pooled here."""
+    frames: int | None = None
+    """In a video, the number of frames that were pooled."""
+
+    @property
+    def message(self) -> str | None:
+        return MESSAGES.get(self.reason or "")
+
+    @property
+    def area(self) -> int:
+        return (self.box[2] - self.box[0]) * (self.box[3] - self.box[1])
+
+    def to_dict(self) -> dict[str, Any]:
+        tracked = {} if self.track is None else {"track": self.track, "frames": self.frames}
+        return {"box": list(self.box), **_outcome(self), "cues": dict(self.cues), **tracked}
+
+
+@dataclass(frozen=True)
+class Result:
+    path: str | None
+    verdict: Verdict
+    score: float | None
+    reason: str | None
+    message: str | None
+    model: str
+    backend: str
+    faces: list[FaceResult] = field(default_factory=list)
+    """Largest first."""
+
+    @classmethod
+    def of_faces(
+        cls, path: str | None, faces: Sequence[FaceResult], model: str, backend: str
+    ) -> "Result":
+        """`generated` if any face is; otherwise as the largest face."""
+        if not faces:
+            return cls(path, Verdict.NO_FACE, None, None, None, model, backend)
+        ordered = sorted(faces, key=lambda face: -face.area)
+        flagged = [face for face in ordered if face.verdict is Verdict.GENERATED]
+        face = max(flagged, key=lambda face: face.score, default=ordered[0])
+        return cls(
+            path, face.verdict, face.score, face.reason, face.message, model, backend, ordered
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record that `scan --format jsonl` prints: plain types, and no NaN."""
+        return {
+            "schema": SCHEMA,
+            "path": self.path,
+            **_outcome(self),
+            "model": self.model,
+            "backend": self.backend,
+            "faces": [face.to_dict() for face in self.faces],
+        }
+
+
+def _outcome(result: FaceResult | Result) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict.value,
+        "score": result.score,
+        "reason": result.reason,
+        "message": result.message,
+    }

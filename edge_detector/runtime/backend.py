@@ -1,0 +1,66 @@
+"""The one interface of all back ends, and the checks that every answer passes."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from edge_detector.arrays import Array, sigmoid
+from edge_detector.errors import InferenceError
+from edge_detector.runtime.bundle import Bundle, Graph, Precision, Tensors
+
+TOLERANCE: dict[Precision, float] = {"fp32": 0.001, "fp16": 0.02}
+
+
+class Backend(ABC):
+    """Runs a bundle's graphs on batches of uint8 arrays. Safe to call from any thread."""
+
+    name: str
+    precision: Precision
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+
+    @abstractmethod
+    def execute(self, graph: Graph, inputs: Tensors) -> Tensors:
+        """Run one batch that is within the graph's limits."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release all that the back end holds. A second call does nothing."""
+
+    def run(self, name: str, **inputs: Array) -> Tensors:
+        """Run a batch of any size. The outputs are finite, or this raises `InferenceError`."""
+        graph = self.bundle.graphs[name]
+        size, count = graph.max_batch, len(next(iter(inputs.values())))
+        try:
+            parts = [
+                self.execute(graph, {key: x[start : start + size] for key, x in inputs.items()})
+                for start in range(0, count, size)
+            ]
+        except InferenceError:
+            raise
+        except Exception as error:  # Each library has exception types of its own.
+            raise InferenceError(f"{name} failed on {self.name}: {error!r}") from error
+        outputs = {key: np.concatenate([part[key] for part in parts]) for key in graph.outputs}
+        if not all(np.isfinite(values).all() for values in outputs.values()):
+            raise InferenceError(f"{name} gave a non-finite value on {self.name}", "non_finite")
+        return outputs
+
+    def verify(self, graph: Graph) -> None:
+        """Raise `InferenceError` unless the graph reproduces the bundle's known answers."""
+        inputs, expected = self.bundle.known_answers(graph)
+        gap = disagreement(graph, self.run(graph.name, **inputs), expected)
+        if not gap <= TOLERANCE[self.precision]:
+            raise InferenceError(
+                f"{graph.name} misses the bundle's known answers by {gap:.3g} on {self.name}",
+                "known_answers_failed",
+            )
+
+
+def disagreement(graph: Graph, outputs: Tensors, expected: Tensors) -> float:
+    """The largest gap between two runs, with logits compared as scores from 0 to 1."""
+    gaps = []
+    for key, kind in graph.outputs.items():
+        one, other = outputs[key], expected[key]
+        gaps.append(abs(sigmoid(one) - sigmoid(other) if kind == "logits" else one - other).max())
+    return float(np.max(gaps))

@@ -1,0 +1,61 @@
+"""The recipes `finder` and `landmarks`."""
+
+import hashlib
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edge_detector.face_labels import read_face_labels
+from edge_detector.faces.geometry import KEYPOINTS
+from edge_detector.networks.base import Network
+from edge_detector.networks.finder import Finder
+from edge_detector.networks.landmarks import Landmarks
+from edge_detector.training.face_samples import FaceSamples
+from edge_detector.training.loop import Batch, Run, Stage, fit
+from edge_detector.training.trained import Trained
+
+_KEYPOINTS = torch.tensor(KEYPOINTS, dtype=torch.float32)
+
+
+def finder_loss(network: Network, batch: Batch) -> Tensor:
+    """Focal loss on each cell's score, and L1 on the boxes of the cells at a face's centre."""
+    cells, wanted, weights = network(batch["image"]).float(), batch["cells"], batch["weights"]
+    entropy = functional.binary_cross_entropy_with_logits(
+        cells[:, 0], wanted[:, 0], reduction="none"
+    )
+    focal = entropy * (cells[:, 0].sigmoid() - wanted[:, 0]).square()
+    boxes = (cells[:, 1:] - wanted[:, 1:]).abs().sum(dim=1)
+    loss: Tensor = (focal * weights[:, 0] + boxes * weights[:, 1]).sum()
+    return loss / weights[:, 1].sum().clamp(min=1)
+
+
+def landmarks_loss(network: Network, batch: Batch) -> Tensor:
+    """Distance to the labelled points, or keypoints, and cross-entropy on both other outputs."""
+    points, turn, covered = (output.float() for output in network(batch["face"]))
+    keypoints = (_KEYPOINTS.to(points.device)[:, :, None] * points[:, None]).sum(dim=2)
+    misses = points - batch["points"], keypoints - batch["keypoints"]
+    distances = torch.stack([(m.square().sum(dim=2) + 1e-6).sqrt().mean(dim=1) for m in misses], 1)
+    weights = batch["known"] * torch.tensor([1.0, 0.4], device=points.device)
+    loss: Tensor = (
+        50 * (distances * weights).mean(dim=0).sum()
+        + 0.7 * functional.cross_entropy(turn, batch["turn"])
+        + 0.5 * functional.binary_cross_entropy_with_logits(covered, batch["covered"])
+    )
+    return loss
+
+
+def train_faces(recipe: str, labels: Path, run: Run, pretrained: bool) -> Trained:
+    photos = [photo for photo in read_face_labels(labels) if photo.split == "train"]
+    samples = FaceSamples(photos)
+    network: Network
+    if recipe == "finder":
+        network, loss, draw = Finder(pretrained=pretrained), finder_loss, samples.finder
+    else:
+        network, loss, draw = Landmarks(pretrained=pretrained), landmarks_loss, samples.landmarks
+    identity = {"recipe": recipe, "data": hashlib.sha256(labels.read_bytes()).hexdigest()}
+    fit(network, [Stage(recipe, 1, 2e-3, partial(loss, network))], draw, run, identity)
+    return Trained(network, recipe, dict(Counter(photo.source for photo in photos)))

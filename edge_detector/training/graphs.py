@@ -1,0 +1,106 @@
+"""One network to ONNX, in its two forms."""
+
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from edge_detector.errors import BundleError
+from edge_detector.networks.base import Network
+from edge_detector.networks.registry import STORED
+
+OPSET = 17
+"""The highest that TensorRT 8.6 reads."""
+
+
+def fp32_form(network: Network) -> bytes:
+    """For the CPU, and for loading back into PyTorch: the whole state, under PyTorch's names.
+
+    Kernels are stored in FP16, which `Trained.save` has rounded them to, and cast as they load.
+    """
+    model, state = _trace(network, fold=False), network.state_dict()
+    graph = model.graph
+    # The exporter keeps one of several equal tensors, and gives the others as copies of it.
+    nodes = [node for node in graph.node if node.output[0] not in state]
+    used = {name for node in nodes for name in node.input}
+    constants = [tensor for tensor in graph.initializer if tensor.name not in state]
+    casts = []
+    for name, tensor in state.items():
+        stored = (tensor.half() if tensor.ndim > 1 else tensor).numpy()
+        constants.append(numpy_helper.from_array(stored, STORED + name))
+        if name in used:
+            casts.append(_to_float(STORED + name, name))
+    return _finish(model, casts + nodes, constants)
+
+
+def fp16_form(network: Network) -> bytes:
+    """For TensorRT: batch normalisation folded, FP16 inside, uint8 in and float32 out."""
+    model = _trace(network, fold=True)
+    nodes, constants = list(model.graph.node), list(model.graph.initializer)
+    scales = {name for node in nodes if node.op_type == "Resize" for name in node.input[1:]}
+    tensors = [tensor for tensor in constants if tensor.name not in scales]
+    for node in nodes:
+        for attribute in node.attribute:
+            if attribute.name == "value" and node.output[0] not in scales:
+                tensors.append(attribute.t)
+            elif node.op_type == "Cast" and (attribute.name, attribute.i) == (
+                "to",
+                TensorProto.FLOAT,
+            ):
+                attribute.i = TensorProto.FLOAT16
+        for names in (node.input, node.output):
+            names[:] = [f"{name}/half" if name in network.outputs else name for name in names]
+    for tensor in tensors:
+        if tensor.data_type == TensorProto.FLOAT:
+            half = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
+    nodes += [_to_float(f"{name}/half", name) for name in network.outputs]
+    return _finish(model, nodes, constants)
+
+
+def _to_float(source: str, target: str) -> onnx.NodeProto:
+    return helper.make_node("Cast", [source], [target], to=TensorProto.FLOAT)
+
+
+def _trace(network: Network, fold: bool) -> onnx.ModelProto:
+    shapes = network.input_shapes()
+    axes = {
+        name: {
+            axis: ("batch", "height", "width")[axis]
+            for axis in np.flatnonzero(np.subtract(limits["max"], limits["min"])).tolist()
+        }
+        for name, limits in shapes.items()
+    }
+    examples = tuple(torch.zeros(2, *s["opt"][1:], dtype=torch.uint8) for s in shapes.values())
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network.eval(),
+            examples,
+            buffer,  # type: ignore[arg-type]
+            input_names=list(shapes),
+            output_names=list(network.outputs),
+            dynamic_axes=axes | {name: {0: "batch"} for name in network.outputs},
+            opset_version=OPSET,
+            do_constant_folding=fold,
+            dynamo=False,  # The other exporter writes opset 18 without a word.
+        )
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def _finish(
+    model: onnx.ModelProto, nodes: list[onnx.NodeProto], constants: list[TensorProto]
+) -> bytes:
+    opsets = [(entry.domain, entry.version) for entry in model.opset_import]
+    if opsets != [("", OPSET)]:
+        raise BundleError(f"the exporter wrote the opsets {opsets}, not {OPSET}")
+    old = model.graph
+    graph = helper.make_graph(nodes, "edge-detect", old.input, old.output, constants)
+    model = helper.make_model(graph, opset_imports=model.opset_import, ir_version=8)
+    onnx.checker.check_model(model, full_check=True)
+    data: bytes = model.SerializeToString()
+    return data

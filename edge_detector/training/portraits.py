@@ -1,0 +1,114 @@
+"""Labelled faces for training: located once, cached at full resolution, and drawn by source."""
+
+import hashlib
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+from tqdm import tqdm
+
+from edge_detector.arrays import Array, Pixels, Points
+from edge_detector.errors import DataError, InputError
+from edge_detector.evaluation.calibration import balanced
+from edge_detector.faces.crops import Region, crop
+from edge_detector.faces.geometry import face_region
+from edge_detector.faces.locator import Locator
+from edge_detector.labelled import Labelled
+from edge_detector.media.images import load_image
+from edge_detector.parallel import map_batches
+from edge_detector.training.cache import cached
+
+log = logging.getLogger(__name__)
+
+SURROUND = 1.5
+"""The cached part of a picture, in sides of the landmarks' bounding square."""
+LARGEST_SIDE = 1200
+HELD_OUT = 0.15
+"""The share of groups that validates, where the data names no `val` split."""
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """A picture's largest face."""
+
+    item: Labelled
+    landmarks: Points
+    """In the whole picture's pixels."""
+
+    def load(self) -> tuple[Pixels, Points]:
+        """The face with its surround, and the landmarks in it. Only a huge face is pooled."""
+        region = face_region(self.landmarks, SURROUND)
+        pool = 1 + int(region.width // LARGEST_SIDE)
+        x0, y0, x1, y1 = (max(0, int(bound)) for bound in region.bounds())
+
+        def cut() -> Pixels:
+            part = load_image(self.item.path)[y0:y1, x0:x1]
+            height, width = (side // pool * pool for side in part.shape[:2])
+            whole = Region(width / 2, height / 2, width, height)
+            return crop(part, whole, width // pool, height // pool)
+
+        pixels = cached(self.item.path, f"part {x0} {y0} {x1} {y1} {pool}", cut)
+        return pixels, (self.landmarks - (x0, y0)) / pool
+
+
+class Portraits:
+    """Each class is drawn equally often, and within it each source by the root of its size."""
+
+    def __init__(self, portraits: list[Portrait], source_weights: dict[str, float]) -> None:
+        self.all = portraits
+        self.generated = np.array([portrait.item.generated for portrait in portraits])
+        self.sources = dict(Counter(portrait.item.source for portrait in portraits))
+        names = [portrait.item.source for portrait in portraits]
+        weights = [source_weights.get(name, 1) / self.sources[name] ** 0.5 for name in names]
+        self.weights: Array = balanced(self.generated, np.array(weights))
+        self._cumulative = np.cumsum(self.weights)
+
+    def draw(self, random: Generator) -> Portrait:
+        return self.all[np.searchsorted(self._cumulative, random.random() * self._cumulative[-1])]
+
+    def digest(self) -> str:
+        groups = [(portrait.item.group, portrait.item.path.name) for portrait in self.all]
+        return hashlib.sha256(ascii(groups).encode() + self.weights.round(6).tobytes()).hexdigest()
+
+
+def split_for_training(items: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
+    """The training and the validation pictures. `test` and `unseen` are never among them."""
+    train = [item for item in items if item.split in ("train", "")]
+    if validation := [item for item in items if item.split == "val"]:
+        return train, validation
+    held_out: set[str] = set()
+    for generated in (False, True):
+        shares = {item.group: item.share("val") for item in train if item.generated == generated}
+        count = max(2, round(HELD_OUT * len(shares)))
+        held_out.update(sorted(shares, key=shares.__getitem__)[:count])
+    return [i for i in train if i.group not in held_out], [i for i in train if i.group in held_out]
+
+
+def locate(
+    items: list[Labelled], locator: Locator, locator_id: str, purpose: str
+) -> list[Portrait]:
+    """Pictures that cannot be read, or show no face, are reported and left out."""
+
+    def largest(path: Path) -> Points:
+        faces = [face.landmarks for face in locator.find([load_image(path)])[0]]
+        return max(faces, key=lambda points: face_region(points).width, default=np.zeros((0, 2)))
+
+    def one(item: Labelled) -> Portrait | None:
+        try:
+            points = cached(item.path, f"landmarks by {locator_id}", lambda: largest(item.path))
+        except InputError as error:
+            log.warning("Leaving out %r: %s", str(item.path), error)
+            return None
+        return Portrait(item, np.array(points)) if len(points) else None
+
+    results = map_batches(lambda batch: [one(item) for item in batch], items, 16)
+    progress = tqdm(results, f"Locating {purpose} faces", len(items), mininterval=2)
+    found = [portrait for portrait in progress if portrait]
+    log.info("%d of %d %s pictures show a face", len(found), len(items), purpose)
+    for generated, label in ((False, "real"), (True, "generated")):
+        if not any(portrait.item.generated == generated for portrait in found):
+            raise DataError(f"no {label} face is left for {purpose}: add more {label} pictures")
+    return found

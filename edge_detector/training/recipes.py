@@ -1,0 +1,87 @@
+"""Running a recipe by its name, from data on disk to a finished network."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from edge_detector.detector import Detector
+from edge_detector.errors import DataError, UnavailableError
+from edge_detector.labelled import read_labelled
+from edge_detector.parallel import usable_cores
+from edge_detector.runtime.bundle import graph_file
+from edge_detector.training.classifier_recipes import train_classifier
+from edge_detector.training.face_recipes import train_faces
+from edge_detector.training.loop import Run
+from edge_detector.training.portraits import Portraits, locate, split_for_training
+
+# Each recipe's steps and batch size, unless the command gives others.
+LENGTHS = {
+    "default": (10_000, 32),
+    "chen2022": (5_000, 128),
+    "finder": (10_000, 32),
+    "landmarks": (16_000, 32),
+}
+
+
+@dataclass(frozen=True)
+class Data:
+    path: Path
+    source_weights: dict[str, float] = field(default_factory=dict)
+    model: Path | None = None
+    """The bundle that locates the faces."""
+    landmarks: str = "bundle"
+    predictor: Path | None = None
+
+
+def plan(
+    recipe: str,
+    folder: Path,
+    steps: int | None,
+    batch_size: int | None,
+    seed: int,
+    device: str,
+    workers: int | None,
+) -> Run:
+    """A run with the recipe's lengths, on CUDA if there is one, where nothing else is asked for."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise UnavailableError(f"cannot train on {device!r}: {error}") from error
+    if workers is None:  # On a CPU the network needs the cores more than the loader does.
+        workers = 0 if device == "cpu" else usable_cores() - 1
+    usual_steps, usual_size = LENGTHS[recipe]
+    return Run(folder, steps or usual_steps, batch_size or usual_size, seed, device, workers)
+
+
+def train(recipe: str, data: Data, run: Run, pretrained: bool = True) -> None:
+    torch.manual_seed(run.seed)
+    if recipe in ("finder", "landmarks"):
+        trained = train_faces(recipe, data.path, run, pretrained)
+    else:
+        trained = train_classifier(recipe, *load_portraits(data), run, pretrained)
+    trained.save(run.folder)
+
+
+def load_portraits(data: Data) -> tuple[Portraits, Portraits]:
+    """The training and the validation faces."""
+    items = read_labelled(data.path)
+    if unknown := set(data.source_weights) - {item.source for item in items}:
+        raise DataError(f"{data.path} has no source {', '.join(sorted(unknown))}")
+    items = [item for item in items if data.source_weights.get(item.source, 1) > 0]
+    with Detector(
+        data.model, "cpu", landmarks=data.landmarks, predictor=data.predictor
+    ) as detector:
+        checksums = [
+            detector.bundle.checksums[graph_file(n, "fp32")] for n in ("finder", "landmarks")
+        ]
+        locator_id = ascii((data.landmarks, data.predictor, checksums))
+        train, validation = (
+            Portraits(locate(part, detector.locator, locator_id, purpose), data.source_weights)
+            for part, purpose in zip(
+                split_for_training(items), ("training", "validation"), strict=True
+            )
+        )
+    return train, validation
