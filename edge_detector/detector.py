@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from edge_detector.arrays import Pixels
+from edge_detector.cues.fusion import Rule
 from edge_detector.cues.scoring import Scorer
 from edge_detector.errors import EdgeDetectError, InferenceError, InputError, UnavailableError
 from edge_detector.faces.locator import Locator, NetworkLocator
@@ -32,6 +33,8 @@ class Detector:
 
     `model` is a bundle's folder; the shipped one by default. `backend` is `auto`, `tensorrt`,
     `torch` or `cpu`. `landmarks` is `bundle`, or `dlib` with an optional `predictor` file.
+    `explain` computes every cue and keeps each face's crops. `rule` decides by GLFNet's rule, with
+    those limits, in place of the bundle's fusion.
     """
 
     def __init__(
@@ -41,6 +44,8 @@ class Detector:
         *,
         landmarks: str = "bundle",
         predictor: str | os.PathLike[str] | None = None,
+        explain: bool = False,
+        rule: Rule | None = None,
     ) -> None:
         if landmarks not in ("bundle", "dlib"):
             raise UnavailableError(f"no landmarks {landmarks!r}: choose bundle or dlib")
@@ -48,7 +53,7 @@ class Detector:
             raise UnavailableError("a predictor file is dlib's: add --landmarks dlib")
         self.bundle = Bundle(model)
         self.backend = open_backend(backend, self.bundle)
-        self.scorer = Scorer(self.backend)
+        self.scorer = Scorer(self.backend, rule, explain)
         self.locator: Locator = NetworkLocator(self.backend)
         if landmarks == "dlib":
             from edge_detector.faces.dlib_locator import DlibLocator
@@ -67,6 +72,8 @@ class Detector:
         self, sources: Iterable[ImageSource], workers: int | None = None
     ) -> Iterator[Result]:
         """One result for each source, in order, from batches on `workers` threads (all cores)."""
+        if isinstance(sources, str | bytes | os.PathLike):
+            raise TypeError("analyze_many takes several sources; for one, call analyze")
         return map_batches(self._analyze_batch, sources, BATCH_SIZE, workers)
 
     def follower(self) -> Follower:

@@ -1,6 +1,5 @@
 """Photos with labelled boxes and landmarks, read from JSON Lines (see docs/training.md)."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edge_detector.arrays import Array, Points
-from edge_detector.errors import DataError
+from edge_detector.json_lines import read_json_lines
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,7 @@ class LabelledFace:
     landmarks: Points | None
     keypoints: Points | None
     """Five points, as in `geometry.KEYPOINTS`, where the 68 are not known."""
+    covered: bool = False
 
     @property
     def size(self) -> float:
@@ -34,18 +34,7 @@ class LabelledPhoto:
 
 
 def read_face_labels(path: Path) -> list[LabelledPhoto]:
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise DataError(f"cannot read {path}: {error}") from error
-    photos = []
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                photos.append(_photo(json.loads(line), path.parent))
-        except (ValueError, KeyError, TypeError) as error:
-            raise DataError(f"{path}, line {number}: not a photo's labels ({error!r})") from error
-    return photos
+    return read_json_lines(path, lambda entry: _photo(entry, path.parent))
 
 
 def _photo(entry: dict[str, Any], folder: Path) -> LabelledPhoto:
@@ -66,4 +55,4 @@ def _face(entry: dict[str, Any]) -> LabelledFace:
         np.array(entry[key], float).reshape(count, 2) if key in entry else None
         for key, count in (("landmarks", 68), ("keypoints", 5))
     )
-    return LabelledFace(box, landmarks, keypoints)
+    return LabelledFace(box, landmarks, keypoints, bool(entry.get("covered")))

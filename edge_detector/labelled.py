@@ -104,7 +104,7 @@ def _item(listing: Path, line: int, header: list[str], row: list[str]) -> Labell
 
 
 def select(items: list[Labelled], splits: Sequence[str], sources: Sequence[str]) -> list[Labelled]:
-    """The pictures to evaluate on. With no split named: test and unseen, or all if there are none."""
+    """The pictures to evaluate on: by default test and unseen, or all where no split is given."""
     if not splits and any(item.split for item in items):
         splits = sorted({item.split for item in items} & {"test", "unseen"}) or ["test"]
     for column, wanted in (("split", splits), ("source", sources)):

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from edge_detector.arrays import Array, Pixels
+from edge_detector.cues.eyes import Eye
+
 SCHEMA = 1
 
 
@@ -34,6 +37,16 @@ MESSAGES = {
 }
 
 
+@dataclass
+class Exhibits:
+    """What the cues were computed from. A result has them only when it was asked to explain."""
+
+    face: Pixels
+    patches: Pixels
+    residual: Array | None = None
+    eyes: list[Eye] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class FaceResult:
     box: tuple[int, int, int, int]
@@ -47,6 +60,7 @@ class FaceResult:
     """In a video, the id of the track whose frames are pooled here."""
     frames: int | None = None
     """In a video, the number of frames that were pooled."""
+    exhibits: Exhibits | None = field(default=None, compare=False, repr=False)
 
     @property
     def message(self) -> str | None:

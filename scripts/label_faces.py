@@ -1,8 +1,8 @@
 """Write the labels that the `finder` and `landmarks` recipes train on (see docs/training.md).
 
-WIDER FACE's listed boxes and YouTube Faces' landmarks are their publishers'. All else is model-labelled:
-boxes and five keypoints by YuNet, and 68 landmarks by MediaPipe's face mesh, mapped to the
-convention of YouTube Faces by a linear fit on its training split.
+WIDER FACE's listed boxes and YouTube Faces' landmarks are their publishers'. All else is
+model-labelled: boxes and five keypoints by YuNet, and 68 landmarks by MediaPipe's face mesh, mapped
+to the convention of YouTube Faces by a linear fit on its training split.
 
 Needs `pip install ai-edge-litert`, and both teachers' model files.
 """
@@ -23,9 +23,11 @@ from ai_edge_litert.interpreter import Interpreter
 from tqdm import tqdm
 
 from edge_detector.arrays import Array, Pixels, Points
+from edge_detector.errors import InputError
 from edge_detector.faces.crops import Region, crop
 from edge_detector.faces.geometry import KEYPOINTS, face_region, overlap, roll
 from edge_detector.media.images import load_image
+from edge_detector.scan.files import walk
 
 # Pictures taken from each source's training split.
 PORTRAITS = {
@@ -33,6 +35,14 @@ PORTRAITS = {
     "london": 102, "stylegan": 500, "stylegan2": 200, "sdxl": 750, "sd21": 770, "sd3": 136,
     "progan": 200,
 }  # fmt: skip
+# For each further folder: the size at which YuNet searches it, the score that makes a face, and
+# whether its portraits are masked; None for scenes, which mostly show no face.
+FURTHER = {
+    "imagenet": (384, 0.82, None),
+    "bsds500": (384, 0.82, None),
+    "masked": (128, 0.6, True),
+    "unmasked": (128, 0.6, False),
+}
 WIDER = Path("extra/wider-face")
 Entry = dict[str, Any]
 
@@ -178,6 +188,25 @@ def wider(corpus: Path, part: str, teachers: Teachers) -> Iterator[Entry]:
         yield entry({"path": str(path), "source": "wider-face", "split": split}, faces, ignore)
 
 
+def further(corpus: Path, source: str, teachers: Teachers) -> Iterator[Entry]:
+    """The photos in CORPUS/extra/SOURCE, if it is there. A fifth of the portraits test."""
+    side, least, covered = FURTHER[source]
+    for path in tqdm(
+        [p for p in walk([str(corpus / "extra" / source)]) if isinstance(p, str)], source
+    ):
+        try:
+            image = load_image(path)
+        except InputError:
+            continue
+        found = teachers.find(image, side)
+        faces = [teachers.describe(image, box, keys) for box, keys, score in found if score > least]
+        if covered is None or len(faces) == 1:
+            split = "train" if covered is None or zlib.crc32(image.tobytes()) % 5 else "test"
+            row = {"path": str(Path(path).relative_to(corpus)), "source": source, "split": split}
+            faces = [face | {"covered": bool(covered)} for face in faces]
+            yield entry(row, faces, [box for box, _, score in found if score <= least])
+
+
 def entry(row: dict[str, str], faces: list[Entry], ignore: list[Array]) -> Entry:
     listed = {key: row[key] for key in ("path", "source", "split")}
     return listed | {"faces": faces, "ignore": ignore}
@@ -201,6 +230,7 @@ def main(corpus: Path, yunet: Path, mesh: Path) -> None:
             wider(corpus, "val", teachers),
             portraits(corpus, chosen, teachers),
             wider_unlisted(corpus, teachers),
+            *(further(corpus, source, teachers) for source in FURTHER),
         ):
             for item in entries:
                 text = json.dumps(item, default=lambda a: a.astype(float).round(2).tolist())

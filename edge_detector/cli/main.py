@@ -6,13 +6,20 @@ import sys
 
 import typer
 
-from edge_detector.cli import measuring, models, screening
+from edge_detector.cli import bench, evaluating, models, screening
 from edge_detector.cli.output import printable
 from edge_detector.errors import EdgeDetectError, InferenceError, InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 app.callback(invoke_without_command=True)(screening.screen_camera)
-for command in (screening.scan, measuring.evaluate, measuring.bench, models.train, models.export):
+for command in (
+    screening.scan,
+    evaluating.evaluate,
+    evaluating.calibrate,
+    bench.bench,
+    models.train,
+    models.export,
+):
     app.command()(command)
 engines = typer.Typer(help="TensorRT engines.", no_args_is_help=True)
 engines.command("build")(models.engines_build)

@@ -22,6 +22,10 @@ class Recipe(str, Enum):
     chen2022 = "chen2022"
     finder = "finder"
     landmarks = "landmarks"
+    eyes = "eyes"
+    residual = "residual"
+    glfnet = "glfnet"
+    fusion = "fusion"
 
 
 def train(
@@ -29,7 +33,7 @@ def train(
         Path,
         typer.Argument(
             help="A CSV list, or a folder with real/ and generated/; "
-            "for the finder and the landmarks, JSON Lines of face labels."
+            "for the finder, the landmarks and the eyes, JSON Lines of labels."
         ),
     ],
     recipe: Annotated[
@@ -46,6 +50,10 @@ def train(
         typer.Option(metavar="SOURCE=FACTOR", help="Draw a source more or less often; 0 drops it."),
     ] = None,
     pretrained: Annotated[bool, typer.Option(help="Start from ImageNet weights.")] = True,
+    origin: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="BUNDLE", help="Fine-tune this bundle's network."),
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int | None, typer.Option(min=0, help="Processes that load data.")] = None,
     model: options.Model = None,
@@ -56,10 +64,11 @@ def train(
     weights = dict(map(_source_weight, weight or ()))
     with needs_extra("train", "training"):
         from edge_detector.training import recipes
+        from edge_detector.training.start import Start
     out = out or Path("runs", recipe.value)
     run = recipes.plan(recipe.value, out, steps, batch_size, seed, device, workers)
     source = recipes.Data(data, weights, model, landmarks.value, predictor)
-    recipes.train(recipe.value, source, run, pretrained)
+    recipes.train(recipe.value, source, run, Start(pretrained, Bundle(origin) if origin else None))
     log.info("Done. Make a bundle with: edge-detect export %s --out DIR", out)
 
 

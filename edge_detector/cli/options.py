@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from edge_detector.cues.fusion import Rule
+
 
 class BackendName(str, Enum):
     auto = "auto"
@@ -36,4 +38,29 @@ Landmarks = Annotated[
 Predictor = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="dlib's 68-point predictor; Debian's by default."),
+]
+Explain = Annotated[bool, typer.Option("--explain", help="Compute every cue for every face.")]
+Sheets = Annotated[
+    Path | None,
+    typer.Option(
+        "--save-explanations", metavar="DIR", help="Draw a sheet for each face. Stores faces."
+    ),
+]
+
+
+def _rule(text: str) -> Rule:
+    try:
+        iris, pupil, residual = map(float, text.split(","))
+        return Rule(iris, pupil, residual)
+    except ValueError as error:
+        raise typer.BadParameter(f"give three limits, such as 5,0.7,0.5 ({error})") from error
+
+
+RuleLimits = Annotated[
+    Rule | None,
+    typer.Option(
+        parser=_rule,
+        metavar="IRIS,PUPIL,RESIDUAL",
+        help="Decide by GLFNet's rule with these limits; the paper's are 5,0.7,0.5.",
+    ),
 ]

@@ -10,6 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from edge_detector.cli.options import FormatName
+from edge_detector.cues.fusion import CUES
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Printer:
 
 
 def printable(text: str) -> str:
-    """Control characters and undecodable bytes as escapes, so that a name cannot drive a terminal."""
+    """Escape control characters and stray bytes, so that a name cannot drive a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -74,6 +75,10 @@ def spreadsheet_safe(value: Any) -> Any:
 
 
 def _flat(record: dict[str, Any], key: str) -> Any:
+    """A record's field as one cell. A cue is that of the deciding face."""
+    if key not in record and key in CUES:
+        faces = (face for face in record.get("faces", [record]) if face["score"] == record["score"])
+        return next((face["cues"][key] for face in faces), None)
     value = record.get(key)
     if key == "faces" and value is not None:
         return len(value)

@@ -4,6 +4,7 @@ import logging
 import signal
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,9 +13,11 @@ from tqdm import tqdm
 from edge_detector.cli import options
 from edge_detector.cli.options import BackendName, FormatName, LandmarksName
 from edge_detector.cli.output import Column, Printer, printable
+from edge_detector.cues.fusion import CUES
 from edge_detector.detector import Detector
+from edge_detector.explanations import save_sheet
 from edge_detector.media.cameras import masked, open_camera
-from edge_detector.results import Verdict
+from edge_detector.results import FaceResult, Verdict
 from edge_detector.scan import files
 from edge_detector.watch.visits import watch
 
@@ -25,6 +28,7 @@ FailOn = Annotated[
     typer.Option(help="Exit with 3 if this verdict comes up; may be repeated."),
 ]
 OUTCOME = Column("verdict", 9), Column("score", 6, ".4f"), Column("reason", 18)
+CUE_COLUMNS = [Column(name, len(name), ".3f") for name in CUES]
 CSV_OUTCOME = "verdict", "score", "reason", "message"
 
 
@@ -35,6 +39,9 @@ def scan(
     output_format: options.Format = FormatName.table,
     landmarks: options.Landmarks = LandmarksName.bundle,
     predictor: options.Predictor = None,
+    explain: options.Explain = False,
+    sheets: options.Sheets = None,
+    rule: options.RuleLimits = None,
     fail_on: FailOn = None,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Threads; all cores by default.")
@@ -42,10 +49,17 @@ def scan(
 ) -> None:
     """Screen files and folders: one record for each image or video."""
     counts: Counter[str] = Counter()
-    with Detector(model, backend.value, landmarks=landmarks.value, predictor=predictor) as detector:
-        columns = *OUTCOME, Column("faces", 5), Column("path")
+    with Detector(
+        model,
+        backend.value,
+        landmarks=landmarks.value,
+        predictor=predictor,
+        explain=explain or bool(sheets),
+        rule=rule,
+    ) as detector:
+        columns = *OUTCOME, *(CUE_COLUMNS if explain else ()), Column("faces", 5), Column("path")
         printer = Printer(
-            output_format, columns, ("path", *CSV_OUTCOME, "faces", "model", "backend")
+            output_format, columns, ("path", *CSV_OUTCOME, "faces", "model", "backend", *CUES)
         )
         found = files.scan(detector, paths, workers)
         for item in tqdm(found, unit=" files", disable=None, leave=False, delay=1):
@@ -54,7 +68,10 @@ def scan(
                 log.info("Skipped %s: not an image or a video", printable(item.path))
                 continue
             counts[item.verdict.value] += 1
-            printer.print(item.to_dict())
+            record = item.to_dict()
+            for number, face in enumerate(item.faces):
+                record["faces"][number] |= _sheet(face, sheets, str(item.path), number + 1)
+            printer.print(record)
             if item.verdict is Verdict.ERROR:
                 log.warning("%s", printable(f"{item.path}: {item.message}"))
     summary = "".join(f", {count} {name}" for name, count in counts.most_common())
@@ -68,7 +85,7 @@ def screen_camera(
         str | None,
         typer.Option(
             metavar="SOURCE",
-            help="Screen a camera: 0, a /dev path, csi://0, rtsp://..., http://... or a video file.",
+            help="Screen a camera: 0, a /dev path, csi://0, rtsp://, http:// or a video file.",
         ),
     ] = None,
     backend: options.Backend = BackendName.auto,
@@ -76,6 +93,9 @@ def screen_camera(
     output_format: options.Format = FormatName.table,
     landmarks: options.Landmarks = LandmarksName.bundle,
     predictor: options.Predictor = None,
+    explain: options.Explain = False,
+    sheets: options.Sheets = None,
+    rule: options.RuleLimits = None,
     fail_on: FailOn = None,
 ) -> None:
     """Tell real faces from AI-generated ones, on the device."""
@@ -84,17 +104,34 @@ def screen_camera(
     if camera is None:
         context.fail("give --camera SOURCE or a command, such as scan")
     counts: Counter[str] = Counter()
-    with Detector(model, backend.value, landmarks=landmarks.value, predictor=predictor) as detector:
+    with Detector(
+        model,
+        backend.value,
+        landmarks=landmarks.value,
+        predictor=predictor,
+        explain=explain or bool(sheets),
+        rule=rule,
+    ) as detector:
         frames = open_camera(camera)
-        columns = Column("time", 29), Column("track", 5), *OUTCOME, Column("box")
-        keys = "id", "time", "camera", "track", *CSV_OUTCOME, "box", "model", "backend"
+        columns = (
+            Column("time", 29),
+            Column("track", 5),
+            *OUTCOME,
+            *(CUE_COLUMNS if explain else ()),
+            Column("box"),
+        )
+        keys = "id", "time", "camera", "track", *CSV_OUTCOME, "box", "model", "backend", *CUES
         printer = Printer(output_format, columns, keys)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             for event in watch(detector, frames, masked(camera)):
-                counts[event["verdict"]] += 1
-                printer.print(event)
+                counts[event.face.verdict.value] += 1
+                printer.print(event.to_dict() | _sheet(event.face, sheets, event.id, 1))
     _exit(counts, fail_on)
+
+
+def _sheet(face: FaceResult, folder: Path | None, origin: str, number: int) -> dict[str, str]:
+    return {"explanation": str(save_sheet(face, folder, origin, number))} if folder else {}
 
 
 def _refuse_options(context: typer.Context) -> None:

@@ -15,7 +15,7 @@ class _Mean:
         self.counts: Counter[str] = Counter()
 
     def add(self, evidence: Evidence) -> None:
-        self.count, self.box = self.count + 1, evidence.box
+        self.count, self.last = self.count + 1, evidence
         self.log_odds += (evidence.log_odds - self.log_odds) / self.count
         for name, value in evidence.cues.items():
             self.sums[name] += value or 0.0
@@ -23,7 +23,7 @@ class _Mean:
 
     def evidence(self, flaw: str | None) -> Evidence:
         cues = {k: self.sums[k] / count if count else None for k, count in self.counts.items()}
-        return Evidence(self.box, cues, self.log_odds, flaw)
+        return Evidence(self.last.box, cues, self.log_odds, flaw, self.last.exhibits)
 
 
 class Pool:

@@ -1,20 +1,21 @@
 """Scoring located faces: crops, networks and fusion, with the bundle's settings."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from edge_detector.arrays import Array, Pixels, sigmoid
-from edge_detector.cues.fusion import Cues, LearnedFusion, Term, Thresholds
-from edge_detector.errors import BundleError
-from edge_detector.faces.geometry import CropGeometry, face_crops
+from edge_detector.cues import eyes
+from edge_detector.cues.fusion import CUES, NETWORK_CUES, Cues, Fusion, read_fusion
+from edge_detector.errors import BundleError, InferenceError
+from edge_detector.faces.crops import crop
+from edge_detector.faces.geometry import CropGeometry, face_crops, face_region
 from edge_detector.faces.locator import Face
 from edge_detector.faces.quality import flaw
-from edge_detector.results import FaceResult, Verdict
+from edge_detector.results import Exhibits, FaceResult, Verdict
 from edge_detector.runtime.backend import Backend
-
-NETWORK_CUES = ("global_local",)
 
 
 @dataclass(frozen=True)
@@ -25,46 +26,99 @@ class Evidence:
     cues: Cues
     log_odds: float
     flaw: str | None
+    exhibits: Exhibits | None = None
+
+
+@dataclass
+class _Case:
+    image: Pixels
+    face: Face
+    exhibits: Exhibits
+    cues: Cues = field(default_factory=lambda: dict.fromkeys(CUES))
 
 
 class Scorer:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    """With `explain`, every cue is computed and the crops are kept; no score changes by that."""
+
+    def __init__(
+        self, backend: Backend, fusion: Fusion | None = None, explain: bool = False
+    ) -> None:
+        self.backend, self.explain = backend, explain
         try:
-            settings = backend.bundle.settings
-            self.geometry = CropGeometry(**settings["geometry"])
-            self.thresholds = Thresholds(**settings["thresholds"])
-            terms = {name: Term(**term) for name, term in settings["fusion"]["terms"].items()}
-            self.fusion = LearnedFusion(terms, settings["fusion"]["bias"])
-        except (KeyError, TypeError) as error:
+            self.geometry = CropGeometry(**backend.bundle.settings["geometry"])
+            self.fusion = fusion or read_fusion(backend.bundle.settings)
+        except (KeyError, TypeError, ValueError) as error:
             raise BundleError(f"{backend.bundle.folder} has bad settings: {error!r}") from error
 
     def weigh(self, faces: Sequence[tuple[Pixels, Face]]) -> list[Evidence]:
         if not faces:
             return []
-        crops = [face_crops(image, face.landmarks, self.geometry) for image, face in faces]
-        whole, patches = map(np.stack, zip(*crops, strict=True))
-        logits = self.backend.run("global_local", face=whole, patches=patches)["logit"][:, 0]
-        every: list[Cues] = [{"global_local": logit} for logit in logits.tolist()]
-        return [
-            Evidence(
-                clipped(face.box_xyxy, image), cues, self.fusion.log_odds(cues), flaw(image, face)
-            )
-            for (image, face), cues in zip(faces, every, strict=True)
+        cases = [
+            _Case(image, face, Exhibits(*face_crops(image, face.landmarks, self.geometry)))
+            for image, face in faces
         ]
+        logits = self.backend.run(
+            "global_local",
+            face=np.stack([case.exhibits.face for case in cases]),
+            patches=np.stack([case.exhibits.patches for case in cases]),
+        )["logit"][:, 0].tolist()
+        undecided = []
+        for case, logit in zip(cases, logits, strict=True):
+            case.cues["global_local"] = logit
+            if self.explain or not self.fusion.decided_by(logit):
+                undecided.append(case)
+        if undecided:
+            self._add_residuals(undecided)
+            self._add_eyes(undecided)
+        return [self._evidence(case) for case in cases]
 
     def judge(
         self, evidence: Evidence, track: int | None = None, frames: int | None = None
     ) -> FaceResult:
         score = float(sigmoid(evidence.log_odds))
-        verdict, reason = self.thresholds.judge(score)
+        verdict, reason = self.fusion.thresholds.judge(score)
         if evidence.flaw:
             verdict, reason = Verdict.UNSURE, evidence.flaw
         cues = {
             name: float(sigmoid(value)) if name in NETWORK_CUES and value is not None else value
             for name, value in evidence.cues.items()
         }
-        return FaceResult(evidence.box, verdict, score, reason, cues, track, frames)
+        return FaceResult(
+            evidence.box, verdict, score, reason, cues, track, frames, evidence.exhibits
+        )
+
+    def _add_residuals(self, cases: list[_Case]) -> None:
+        config = self.backend.bundle.graphs["residual"].config
+        regions = (face_region(case.face.landmarks, config["face_scale"]) for case in cases)
+        crops = [crop(c.image, r, config["face_size"]) for c, r in zip(cases, regions, strict=True)]
+        outputs = self.backend.run("residual", face=np.stack(crops))
+        for case, logit, residual in zip(cases, outputs["logit"], outputs["residual"], strict=True):
+            case.cues["residual"], case.exhibits.residual = logit.item(), residual
+
+    def _add_eyes(self, cases: list[_Case]) -> None:
+        places = [
+            (case, region)
+            for case in cases
+            for region in eyes.eye_regions(case.face.landmarks)
+            if region.width / eyes.EYE_SCALE >= eyes.SMALLEST_FOR_IRIS
+            and 0 < region.x < case.image.shape[1]
+            and 0 < region.y < case.image.shape[0]
+        ]
+        if not places:
+            return
+        crops = [crop(c.image, region, eyes.EYE_WIDTH, eyes.EYE_HEIGHT) for c, region in places]
+        masks = self.backend.run("eyes", eye=np.stack(crops))["masks"]
+        for (case, region), pixels, logits in zip(places, crops, masks, strict=True):
+            case.exhibits.eyes.append(eyes.read_eye(pixels, logits, region.width / eyes.EYE_SCALE))
+        for case in cases:
+            case.cues["iris_color_distance"] = eyes.iris_color_distance(case.exhibits.eyes)
+            case.cues["pupil_biou"] = eyes.mean_biou(case.exhibits.eyes)
+
+    def _evidence(self, case: _Case) -> Evidence:
+        if not math.isfinite(log_odds := self.fusion.log_odds(case.cues)):
+            raise InferenceError("the fusion gave a non-finite score", "non_finite")
+        box, problem = clipped(case.face.box_xyxy, case.image), flaw(case.image, case.face)
+        return Evidence(box, case.cues, log_odds, problem, case.exhibits if self.explain else None)
 
 
 def clipped(box_xyxy: Array, image: Pixels) -> tuple[int, int, int, int]:

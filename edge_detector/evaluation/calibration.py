@@ -4,6 +4,9 @@ import numpy as np
 
 from edge_detector.arrays import Array, sigmoid
 
+FALSE_ALARMS = 0.003
+"""What a threshold allows on the validation faces: under 0.5%, to leave room for other sources."""
+
 
 def balanced(generated: Array, weights: Array) -> Array:
     """`weights`, scaled so that each class holds half and the mean is 1."""
@@ -13,10 +16,10 @@ def balanced(generated: Array, weights: Array) -> Array:
 
 
 def fit_logistic(features: Array, generated: Array, weights: Array) -> tuple[Array, float]:
-    """Weights and a bias that turn (n, k) features into log-odds for equally common classes."""
+    """Weights and a bias that turn (n, k) features into log-odds, with samples so weighted."""
     spread = features.std(axis=0) + 1e-6
     x = np.c_[features / spread, np.ones(len(features))]
-    weights, fitted = balanced(generated, weights), np.zeros(x.shape[1])
+    fitted = np.zeros(x.shape[1])
     ridge = 0.1 * np.eye(len(fitted))  # Keeps the fit finite when the classes do not overlap.
     for _ in range(50):
         scores = sigmoid(x @ fitted)
@@ -29,4 +32,4 @@ def threshold_for(real_scores: Array, weights: Array, false_alarms: float) -> fl
     """The lowest threshold that flags no more than `false_alarms` of the real faces' weight."""
     order = np.argsort(-real_scores)
     allowed = np.searchsorted(np.cumsum(weights[order]), false_alarms * weights.sum(), "right")
-    return float(np.nextafter(real_scores[order[min(allowed, len(order) - 1)]], 2))
+    return float(np.nextafter(real_scores[order[min(allowed, len(order) - 1)]], 1))

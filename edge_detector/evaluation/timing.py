@@ -52,7 +52,7 @@ def time_stages(detector: Detector, seconds: float) -> Iterator[Timing]:
     detector.backend.run = timed_run  # type: ignore[method-assign]
     photo, frames, follower = load_image(SAMPLE_PHOTO), camera_frames(), detector.follower()
     head = Region(226, 118, 200, 200)
-    works = {
+    works: dict[str, Callable[[int], object]] = {
         "256 px avatar": screen(encode(crop(photo, head, 256), "JPEG", quality=90)),
         "1024 px portrait": screen(encode(crop(photo, head, 1024), "JPEG", quality=90)),
         "720p camera": lambda index: follower.update(frames[index % len(frames)], index / 30),

@@ -71,7 +71,8 @@ def overlap(box_xyxy: Array, boxes_xyxy: Array) -> Array:
     high = np.minimum(box_xyxy[2:], boxes_xyxy[:, 2:])
     shared = (high - low).clip(0).prod(axis=1)
     areas = (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(axis=1)
-    return shared / (areas + (box_xyxy[2:] - box_xyxy[:2]).prod() - shared + 1e-9)
+    ratios: Array = shared / (areas + (box_xyxy[2:] - box_xyxy[:2]).prod() - shared + 1e-9)
+    return ratios
 
 
 def _enclose(points: Points, angle: float, margin: float = 0.0) -> Region:

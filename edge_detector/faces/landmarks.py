@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edge_detector.arrays import Pixels, Points, sigmoid
+from edge_detector.arrays import Array, Pixels, Points, sigmoid
 from edge_detector.faces.crops import Region, crop
 from edge_detector.faces.geometry import LANDMARK_SCALE, face_region
 from edge_detector.runtime.backend import Backend
@@ -18,6 +18,7 @@ NO_FACE = 4
 
 @dataclass(frozen=True)
 class Fit:
+    box_xyxy: Array
     landmarks: Points
     face: float
     """The probability that the crop holds a face, turned any way."""
@@ -39,10 +40,30 @@ def look(backend: Backend, places: Sequence[tuple[Pixels, Region]]) -> list[Fit]
     covered = sigmoid(outputs["covered"][:, 0]).tolist()
     fits = []
     for index, (_, region) in enumerate(places):
-        landmarks = region.to_image(outputs["points"][index])
+        landmarks = region.to_image(outputs["points"][index, :68])
+        box = box_of_corners(outputs["points"][index, 68:], region)
         if turns[index]:
             following = replace(region, angle=region.angle + turns[index] * math.pi / 2)
         else:
             following = face_region(landmarks, LANDMARK_SCALE)
-        fits.append(Fit(landmarks, faces[index], not turns[index], covered[index], following))
+        fits.append(Fit(box, landmarks, faces[index], not turns[index], covered[index], following))
     return fits
+
+
+def corners_of_box(box_xyxy: Array, region: Region) -> Points:
+    """An upright box as two corners in a turned crop: it keeps its centre and, turned by whole
+    quarters, its sides.
+    """
+    centre = region.from_image((box_xyxy[:2] + box_xyxy[2:]) / 2)
+    sides = _turned(box_xyxy[2:] - box_xyxy[:2], region) / (region.width, region.height)
+    return np.stack([centre - sides / 2, centre + sides / 2])
+
+
+def box_of_corners(corners: Points, region: Region) -> Array:
+    centre = region.to_image(corners.mean(axis=0))
+    sides = _turned(abs(corners[1] - corners[0]) * (region.width, region.height), region)
+    return np.concatenate([centre - sides / 2, centre + sides / 2])
+
+
+def _turned(sides: Array, region: Region) -> Array:
+    return sides[::-1] if round(region.angle / (math.pi / 2)) % 2 else sides

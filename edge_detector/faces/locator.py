@@ -9,7 +9,7 @@ import numpy as np
 from edge_detector.arrays import Array, Pixels, Points
 from edge_detector.faces.finding import propose
 from edge_detector.faces.geometry import LANDMARK_SCALE, box_region, face_region, overlap
-from edge_detector.faces.landmarks import Fit, look
+from edge_detector.faces.landmarks import look
 from edge_detector.runtime.backend import Backend
 
 LOWEST_CONFIDENCE = 0.45
@@ -55,17 +55,20 @@ class NetworkLocator:
                 fits[i] = fit
         found: list[list[Face]] = [[] for _ in images]
         for i in likely:
-            (index, box, score), fit = proposals[i], fits[i]
-            face = Face(box, fit.landmarks, score * fit.face, fit.covered)
-            if face.confidence >= LOWEST_CONFIDENCE and not any(
-                same_face(face, other) for other in found[index]
-            ):
+            (index, _, score), fit = proposals[i], fits[i]
+            face = Face(fit.box_xyxy, fit.landmarks, score * fit.face, fit.covered)
+            if face.confidence >= LOWEST_CONFIDENCE:
                 found[index].append(face)
-        return found
+        return [_distinct(faces) for faces in found]
 
     def follow(self, image: Pixels, faces: Sequence[Face]) -> list[Face | None]:
         places = [(image, face_region(face.landmarks, LANDMARK_SCALE)) for face in faces]
-        return [_moved(*pair) for pair in zip(faces, look(self.backend, places), strict=True)]
+        return [
+            Face(fit.box_xyxy, fit.landmarks, fit.face, fit.covered)
+            if fit.upright and fit.face >= LOWEST_TO_FOLLOW
+            else None
+            for fit in look(self.backend, places)
+        ]
 
 
 def same_face(one: Face, other: Face) -> bool:
@@ -74,11 +77,17 @@ def same_face(one: Face, other: Face) -> bool:
     return bool(overlap(boxes[0], boxes[1][None])[0] > 0.4)
 
 
-def _moved(face: Face, fit: Fit) -> Face | None:
-    """The face at its new landmarks; its box moves and grows with them."""
-    if fit.face < LOWEST_TO_FOLLOW or not fit.upright:
-        return None
-    before, after = face.landmarks.mean(axis=0), fit.landmarks.mean(axis=0)
-    growth = np.linalg.norm(fit.landmarks - after) / np.linalg.norm(face.landmarks - before)
-    box = (face.box_xyxy.reshape(2, 2) - before) * growth + after
-    return Face(box.ravel(), fit.landmarks, fit.face, fit.covered)
+def _distinct(faces: list[Face]) -> list[Face]:
+    kept: list[Face] = []
+    for face in sorted(faces, key=lambda face: -face.confidence):
+        if not any(same_face(face, other) for other in kept):
+            kept.append(face)
+    return [face for face in kept if not any(_is_part(face, other) for other in kept)]
+
+
+def _is_part(face: Face, other: Face) -> bool:
+    """Whether `face` lies on the larger `other`, as a mouth that is taken for a face does."""
+    centre = (face.box_xyxy[:2] + face.box_xyxy[2:]) / 2
+    inside = (other.box_xyxy[:2] < centre).all() and (centre < other.box_xyxy[2:]).all()
+    larger = face_region(other.landmarks).width > 1.3 * face_region(face.landmarks).width
+    return bool(inside and larger and other.confidence > face.confidence - 0.1)

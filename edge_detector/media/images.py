@@ -3,11 +3,14 @@
 import io
 import os
 import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 from edge_detector.arrays import Pixels
 from edge_detector.errors import InputError
@@ -20,6 +23,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM", "
 
 ImageSource = str | os.PathLike[str] | bytes | np.ndarray
 
+_strict = threading.Lock()
 pillow_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -31,6 +35,10 @@ def load_image(source: ImageSource) -> Pixels:
         return _checked_array(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return _decode(io.BytesIO(source))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"expected a path, bytes or an array, got {type(source).__name__}", "bad_input"
+        )
     with open_file(source) as file:
         return _decode(file)
 
@@ -59,7 +67,7 @@ def _checked_array(array: np.ndarray) -> Pixels:
     if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
         raise InputError(
             f"expected uint8 RGB of shape (height, width, 3), got {array.dtype} {array.shape}",
-            "bad_array",
+            "bad_input",
         )
     check_size(array.shape[1], array.shape[0])
     return np.ascontiguousarray(array)
@@ -71,7 +79,8 @@ def _decode(file: BinaryIO) -> Pixels:
     try:
         with Image.open(file, formats=FORMATS) as image:
             check_size(*image.size)
-            image.load()
+            with _whole_files_only():
+                image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return np.asarray(_to_rgb(image))
     except InputError:
@@ -84,6 +93,20 @@ def _decode(file: BinaryIO) -> Pixels:
         cut = any(word in str(error).lower() for word in ("truncated", "end of file"))
         code = "truncated_file" if cut else "corrupt_file"
         raise InputError(f"cannot decode the image: {error}", code) from error
+
+
+@contextmanager
+def _whole_files_only() -> Iterator[None]:
+    """Many programs tell Pillow to fill in what a cut file lacks, which must never be judged."""
+    if not ImageFile.LOAD_TRUNCATED_IMAGES and not _strict.locked():
+        yield
+        return
+    with _strict:
+        lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+        try:
+            yield
+        finally:
+            ImageFile.LOAD_TRUNCATED_IMAGES = lenient
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -12,7 +12,7 @@ from edge_detector.media.images import open_file
 Kind = Literal["image", "video"]
 
 ENDINGS: dict[Kind, str] = {
-    "image": "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif tif tiff bmp gif jp2 ppm pgm jxl",
+    "image": "jpg jpeg jpe jfif mpo png webp avif heic heif hif tif tiff bmp gif jp2 ppm pgm jxl",
     "video": "mp4 m4v mov 3gp 3g2 mkv webm avi mpg mpeg mts m2ts wmv flv ogv h264 h265 mjpeg",
 }
 
@@ -20,7 +20,9 @@ ENDINGS: dict[Kind, str] = {
 def media_kind(path: str | os.PathLike[str]) -> Kind | None:
     try:
         with open_file(path) as file:
-            mime = filetype.guess_mime(file.read(8192)) or ""
+            start = file.read(8192)
+        # Plain text can begin as a format's signature does, such as "BM"; it has no zero byte.
+        mime = (b"\0" in start and filetype.guess_mime(start)) or ""
     except (InputError, OSError):
         mime = ""  # A picture that cannot be read gets its error from the loader.
     ending = PurePath(path).suffix[1:].lower()

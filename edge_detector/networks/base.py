@@ -53,18 +53,22 @@ def conv_group(inputs: int, outputs: int, kernel: int = 3, groups: int = 1) -> n
     )
 
 
+def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
+    try:
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except (OSError, RuntimeError) as error:
+        raise UnavailableError(
+            f"cannot load the trunk {name} ({error}): allow a download from huggingface.co, "
+            "or train with --no-pretrained"
+        ) from error
+
+
 class Trunk(nn.Module):
     """The feature maps of a timm model, cut after the last one that is asked for."""
 
     def __init__(self, name: str, strides: tuple[int, ...], pretrained: bool) -> None:
         super().__init__()
-        try:
-            self.model: Any = timm.create_model(name, pretrained=pretrained)
-        except (OSError, RuntimeError) as error:
-            raise UnavailableError(
-                f"cannot load the trunk {name} ({error}): allow a download from huggingface.co, "
-                "or train with --no-pretrained"
-            ) from error
+        self.model = timm_model(name, pretrained)
         stages = {stage["reduction"]: stage for stage in self.model.feature_info}
         order = [stage["module"] for stage in self.model.feature_info]
         self.indices = [order.index(stages[stride]["module"]) for stride in strides]

@@ -7,6 +7,8 @@ from edge_detector.faces.landmarks import CROP_SIZE
 from edge_detector.networks.base import Network, Shapes, TopDown, Trunk, batches_of
 
 CELLS = CROP_SIZE // 8
+POINTS = 70
+"""The landmarks, then the top left and the bottom right of the face's box."""
 
 
 class Landmarks(Network):
@@ -25,8 +27,8 @@ class Landmarks(Network):
         super().__init__(trunk=trunk, width=width)
         self.trunk = Trunk(trunk, (8, 16, 32), pretrained)
         self.merge = TopDown(self.trunk.channels, width)
-        self.weights = nn.Conv2d(width, 68, 1)
-        self.votes = nn.Conv2d(width, 136, 1)
+        self.weights = nn.Conv2d(width, POINTS, 1)
+        self.votes = nn.Conv2d(width, 2 * POINTS, 1)
         self.turn = nn.Linear(self.trunk.channels[-1], 5)
         self.covered = nn.Linear(self.trunk.channels[-1], 1)
         centres = (torch.arange(CELLS) + 0.5) / CELLS
@@ -37,12 +39,12 @@ class Landmarks(Network):
         return {"face": batches_of(CROP_SIZE, CROP_SIZE, 3)}
 
     def forward(self, face: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the points, (n, 68, 2) in the crop's unit square; logits, (n, 5), for a face
+        """Return the points, (n, 70, 2) in the crop's unit square; logits, (n, 5), for a face
         turned clockwise by 0 to 3 quarters or no face; and the logit, (n, 1), of a covered mouth.
         """
         maps = self.trunk(self.normalised(face))
         merged = self.merge(maps)
-        weights = self.weights(merged).reshape(-1, 68, 1, CELLS**2).softmax(dim=3)
-        votes = self.votes(merged).reshape(-1, 68, 2, CELLS**2) * 0.1 + self.grid
+        weights = self.weights(merged).reshape(-1, POINTS, 1, CELLS**2).softmax(dim=3)
+        votes = self.votes(merged).reshape(-1, POINTS, 2, CELLS**2) * 0.1 + self.grid
         pooled = maps[-1].mean(dim=(2, 3))
         return (weights * votes).sum(dim=3), self.turn(pooled), self.covered(pooled)

@@ -7,12 +7,16 @@ import torch
 from onnx import numpy_helper
 
 from edge_detector.networks.base import Network
+from edge_detector.networks.eyes import Eyes
 from edge_detector.networks.finder import Finder
 from edge_detector.networks.global_local import GlobalLocal
 from edge_detector.networks.landmarks import Landmarks
+from edge_detector.networks.residual import Residual
 from edge_detector.runtime.bundle import Bundle, graph_file
 
-NETWORKS: dict[str, type[Network]] = {kind.graph: kind for kind in (Finder, Landmarks, GlobalLocal)}
+NETWORKS: dict[str, type[Network]] = {
+    kind.graph: kind for kind in (Finder, Landmarks, GlobalLocal, Residual, Eyes)
+}
 STORED = "stored/"
 """In a bundle's FP32 graph, the prefix of the initialisers that are PyTorch's state."""
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from edge_detector.errors import BundleError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+GRAPHS = "finder", "landmarks", "global_local", "residual", "eyes"
 SHIPPED = Path(__file__).parent.parent / "bundled"
 
 Precision = Literal["fp32", "fp16"]
@@ -61,7 +63,11 @@ class Bundle:
                     f"release reads format {FORMAT}: upgrade edge-detect"
                 )
             self.graphs = {k: Graph(k, **entry) for k, entry in self.manifest["graphs"].items()}
+            if missing := set(GRAPHS) - set(self.graphs):
+                raise BundleError(f"{self.folder} lacks the graph {', '.join(sorted(missing))}")
             self.checksums: dict[str, str] = self.manifest["sha256"]
+            if any(Path(name).name != name for name in self.checksums):
+                raise BundleError(f"{self.folder} names a file outside itself")
             self.settings: dict[str, Any] = self.manifest["settings"]
             self.name: str = self.manifest["name"]
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -88,3 +94,29 @@ class Bundle:
         """Fixed inputs, and the outputs that PyTorch gave for them."""
         with np.load(io.BytesIO(self.read(answers_file(graph.name)))) as arrays:
             return {k: arrays[k] for k in graph.inputs}, {k: arrays[k] for k in graph.outputs}
+
+
+def check_target(out: Path) -> None:
+    """A bundle may replace another, but is never written among a user's other files."""
+    if out.exists() and any(out.iterdir()):
+        try:
+            Bundle(out)
+        except BundleError as error:
+            raise BundleError(
+                f"{out} holds other files than a bundle's: choose another --out"
+            ) from error
+
+
+def write_bundle(out: Path, manifest: dict[str, Any], files: dict[str, bytes]) -> Bundle:
+    """Write all files aside, then move them in, the manifest with their checksums last."""
+    check_target(out)
+    checksums = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())}
+    text = json.dumps(manifest | {"format": FORMAT, "sha256": checksums}, indent=1, allow_nan=False)
+    files = files | {MANIFEST: f"{text}\n".encode()}
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out) as aside:
+        for name, data in files.items():
+            Path(aside, name).write_bytes(data)
+        for name in files:
+            Path(aside, name).replace(out / name)
+    return Bundle(out)

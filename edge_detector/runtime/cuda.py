@@ -106,7 +106,7 @@ class BindingsDriver(Driver):
 
     def allocate(self, size: int) -> Buffer:
         host = int(self._check(self._api.cuMemHostAlloc(size, 0)))
-        view = np.frombuffer((ctypes.c_uint8 * size).from_address(host), np.uint8)
+        view = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host))
         self._buffers.append(Buffer(view, int(self._check(self._api.cuMemAlloc(size)))))
         return self._buffers[-1]
 

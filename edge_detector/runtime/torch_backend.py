@@ -21,7 +21,7 @@ class Recording:
 
     def __init__(self, network: Network, inputs: list[Tensor]) -> None:
         self.inputs = [tensor.cuda() for tensor in inputs]
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             network(*self.inputs)

@@ -11,18 +11,16 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from edge_detector.arrays import Array, sigmoid
-from edge_detector.cues.fusion import LearnedFusion, Term, Thresholds
-from edge_detector.evaluation.calibration import fit_logistic, threshold_for
+from edge_detector.cues.fusion import Calibrated, Thresholds
+from edge_detector.evaluation.calibration import FALSE_ALARMS, fit_logistic, threshold_for
 from edge_detector.faces.geometry import CropGeometry, face_crops
 from edge_detector.networks.global_local import GlobalLocal
 from edge_detector.training.arcface import ArcFace
 from edge_detector.training.histories import degrade
 from edge_detector.training.loop import Batch, Run, Sample, Stage, fit
 from edge_detector.training.portraits import Portrait, Portraits
+from edge_detector.training.start import Start
 from edge_detector.training.trained import Trained
-
-FALSE_ALARMS = 0.003
-"""On the validation faces; below the 0.5% that is wanted, to leave room for other sources."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,14 @@ DESIGNS = {
 
 
 def train_classifier(
-    recipe: str, train: Portraits, validation: Portraits, run: Run, pretrained: bool
+    recipe: str, train: Portraits, validation: Portraits, run: Run, start: Start
 ) -> Trained:
     design = DESIGNS[recipe]
-    size = design.geometry.face_size
-    network = GlobalLocal(**design.network, face_size=size, pretrained=pretrained)
+    geometry = (
+        CropGeometry(**start.bundle.settings["geometry"]) if start.bundle else design.geometry
+    )
+    size = geometry.face_size
+    network = start.network(GlobalLocal, **design.network, face_size=size)
     arcface = ArcFace(network.channels * (size // 32) ** 2)
 
     def feature_loss(batch: Batch) -> Tensor:
@@ -70,20 +71,23 @@ def train_classifier(
             logits, batch["label"], label_smoothing=design.label_smoothing
         )
 
-    rate, decay = design.learning_rate, design.weight_decay
+    def draw(random: Generator) -> Sample:
+        return crops_of(train.draw(random), geometry, random)
+
+    rate, decay = start.rate(design.learning_rate), design.weight_decay
+    arcface_share = 0 if start.bundle else design.arcface_share  # A bundle has its features.
     fit(
         nn.ModuleDict({"network": network, "arcface": arcface}),
         [
-            Stage("ArcFace", design.arcface_share, rate, feature_loss, decay),
-            Stage("softmax", 1 - design.arcface_share, rate, softmax_loss, decay),
+            Stage("ArcFace", arcface_share, rate, draw, feature_loss, decay),
+            Stage("softmax", 1 - arcface_share, rate, draw, softmax_loss, decay),
         ],
-        lambda random: crops_of(train.draw(random), design.geometry, random),
         run,
-        {"recipe": recipe, "data": train.digest()},
+        start.identity(recipe, train.fingerprint()),
     )
-    logits = validation_logits(network, validation, design.geometry, run)
-    settings = {"geometry": asdict(design.geometry)} | _calibrate(logits, validation)
-    return Trained(network, recipe, train.sources, settings)
+    logits = validation_logits(network, validation, geometry, run)
+    settings = {"geometry": asdict(geometry)} | _calibrate(logits, validation)
+    return start.finished(network, recipe, train.sources, **settings)
 
 
 def crops_of(portrait: Portrait, geometry: CropGeometry, random: Generator | None) -> Sample:
@@ -118,7 +122,5 @@ def _calibrate(logits: Array, portraits: Portraits) -> dict[str, Any]:
     real = ~portraits.generated
     scores = sigmoid(weight * logits[real] + bias)
     threshold = max(0.5, threshold_for(scores, portraits.weights[real], FALSE_ALARMS))
-    return {
-        "fusion": asdict(LearnedFusion({"global_local": Term(float(weight))}, bias)),
-        "thresholds": asdict(Thresholds(0.5, threshold)),
-    }
+    calibration = Calibrated(float(weight), bias, Thresholds(0.5, threshold))
+    return {"calibration": asdict(calibration), "fusion": None}

@@ -1,10 +1,7 @@
 """Writing a bundle from finished networks, once ONNX is shown to agree with PyTorch."""
 
-import hashlib
 import io
-import json
 import logging
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -18,14 +15,14 @@ from edge_detector.errors import BundleError
 from edge_detector.networks.base import Network
 from edge_detector.runtime.backend import TOLERANCE, disagreement
 from edge_detector.runtime.bundle import (
-    FORMAT,
-    MANIFEST,
     Bundle,
     Graph,
     Precision,
     Tensors,
     answers_file,
+    check_target,
     graph_file,
+    write_bundle,
 )
 from edge_detector.runtime.cpu import open_session, run_session
 from edge_detector.training.graphs import fp16_form, fp32_form
@@ -48,15 +45,17 @@ def export(
 
     Agreement is checked on crops of `faces`, each a picture and its landmarks.
     """
-    if out.exists() and not (out / MANIFEST).is_file() and any(out.iterdir()):
-        raise BundleError(f"{out} holds other files than a bundle's: choose another --out")
+    check_target(out)
     graphs = dict(base.graphs) if base else {}
     settings: dict[str, Any] = dict(base.settings) if base else {}
     files = {name: base.read(name) for name in base.checksums} if base else {}
-    for item in trained:
+    # A new network ends the old fusion, so a new fusion comes last.
+    for item in sorted(trained, key=lambda item: item.network is None):
         settings |= item.settings
     probes = Probes(settings, faces)
     for item in trained:
+        if item.network is None:
+            continue
         network = item.network.cpu().eval()
         graph = graphs[network.graph] = Graph(
             network.graph, network.input_shapes(), network.outputs, network.config,
@@ -64,17 +63,14 @@ def export(
         )  # fmt: skip
         files |= _graph_files(network, graph, probes)
     manifest = {
-        "format": FORMAT,
         "name": name,
         "licence": LICENCE,
         "settings": settings,
         "graphs": {
             k: {f: v for f, v in asdict(g).items() if f != "name"} for k, g in graphs.items()
         },
-        "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(files.items())},
     }
-    _replace(out, files | {MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"})
-    return Bundle(out)
+    return write_bundle(out, manifest, files)
 
 
 def _graph_files(network: Network, graph: Graph, probes: Probes) -> dict[str, bytes]:
@@ -103,13 +99,3 @@ def _answers(network: Network, graph: Graph, inputs: Tensors) -> Tensors:
     with torch.inference_mode():
         outputs = network.all_outputs(*(torch.tensor(inputs[name]) for name in graph.inputs))
     return {name: y.numpy() for name, y in zip(graph.outputs, outputs, strict=True)}
-
-
-def _replace(out: Path, files: dict[str, bytes]) -> None:
-    """Write all files aside, then move them in, the manifest last. Other files in `out` stay."""
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out) as aside:
-        for name, data in files.items():
-            Path(aside, name).write_bytes(data)
-        for name in files:
-            Path(aside, name).replace(out / name)

@@ -1,6 +1,5 @@
 """The recipes `finder` and `landmarks`."""
 
-import hashlib
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -14,8 +13,10 @@ from edge_detector.faces.geometry import KEYPOINTS
 from edge_detector.networks.base import Network
 from edge_detector.networks.finder import Finder
 from edge_detector.networks.landmarks import Landmarks
+from edge_detector.runtime.cpu import CpuBackend
 from edge_detector.training.face_samples import FaceSamples
 from edge_detector.training.loop import Batch, Run, Stage, fit
+from edge_detector.training.start import Start
 from edge_detector.training.trained import Trained
 
 _KEYPOINTS = torch.tensor(KEYPOINTS, dtype=torch.float32)
@@ -36,26 +37,30 @@ def finder_loss(network: Network, batch: Batch) -> Tensor:
 def landmarks_loss(network: Network, batch: Batch) -> Tensor:
     """Distance to the labelled points, or keypoints, and cross-entropy on both other outputs."""
     points, turn, covered = (output.float() for output in network(batch["face"]))
+    points, corners = points[:, :68], points[:, 68:]
     keypoints = (_KEYPOINTS.to(points.device)[:, :, None] * points[:, None]).sum(dim=2)
-    misses = points - batch["points"], keypoints - batch["keypoints"]
+    misses = points - batch["points"], keypoints - batch["keypoints"], corners - batch["corners"]
     distances = torch.stack([(m.square().sum(dim=2) + 1e-6).sqrt().mean(dim=1) for m in misses], 1)
-    weights = batch["known"] * torch.tensor([1.0, 0.4], device=points.device)
+    weights = batch["known"] * torch.tensor([1.0, 0.4, 0.3], device=points.device)
     loss: Tensor = (
         50 * (distances * weights).mean(dim=0).sum()
-        + 0.7 * functional.cross_entropy(turn, batch["turn"])
+        + 1.5 * functional.cross_entropy(turn, batch["turn"])
         + 0.5 * functional.binary_cross_entropy_with_logits(covered, batch["covered"])
     )
     return loss
 
 
-def train_faces(recipe: str, labels: Path, run: Run, pretrained: bool) -> Trained:
+def train_faces(recipe: str, labels: Path, run: Run, start: Start) -> Trained:
+    """A run that starts from a bundle also learns from the false boxes of that bundle's finder."""
     photos = [photo for photo in read_face_labels(labels) if photo.split == "train"]
     samples = FaceSamples(photos)
+    if start.bundle:
+        samples.mine_decoys(CpuBackend(start.bundle))
     network: Network
     if recipe == "finder":
-        network, loss, draw = Finder(pretrained=pretrained), finder_loss, samples.finder
+        network, loss, draw = start.network(Finder), finder_loss, samples.finder
     else:
-        network, loss, draw = Landmarks(pretrained=pretrained), landmarks_loss, samples.landmarks
-    identity = {"recipe": recipe, "data": hashlib.sha256(labels.read_bytes()).hexdigest()}
-    fit(network, [Stage(recipe, 1, 2e-3, partial(loss, network))], draw, run, identity)
-    return Trained(network, recipe, dict(Counter(photo.source for photo in photos)))
+        network, loss, draw = start.network(Landmarks), landmarks_loss, samples.landmarks
+    stage = Stage(recipe, 1, start.rate(2e-3), draw, partial(loss, network))
+    fit(network, [stage], run, start.identity(recipe, labels.read_bytes()))
+    return start.finished(network, recipe, Counter(photo.source for photo in photos))

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
+from tqdm import tqdm
 
 from edge_detector.arrays import Array, Pixels
 from edge_detector.errors import DataError
 from edge_detector.face_labels import LabelledFace, LabelledPhoto
 from edge_detector.faces.crops import Region, crop
-from edge_detector.faces.finding import STRIDE, UNIT
+from edge_detector.faces.finding import STRIDE, UNIT, propose
 from edge_detector.faces.geometry import (
     KEYPOINTS,
     LANDMARK_SCALE,
@@ -20,8 +21,9 @@ from edge_detector.faces.geometry import (
     overlap,
     roll,
 )
-from edge_detector.faces.landmarks import CROP_SIZE, NO_FACE
+from edge_detector.faces.landmarks import CROP_SIZE, NO_FACE, corners_of_box
 from edge_detector.media.images import load_image
+from edge_detector.runtime.backend import Backend
 from edge_detector.training import scenes
 from edge_detector.training.cache import cached
 from edge_detector.training.loop import Sample
@@ -42,13 +44,13 @@ MIRRORED_KEYPOINTS = [1, 0, 2, 4, 3]
 class FaceSamples:
     """Draws from photos of scenes, which also give the backgrounds, and from portraits.
 
-    A source counts as scenes when its photos hold two faces or more on average.
+    A source counts as scenes unless its photos hold about one face each.
     """
 
     def __init__(self, photos: list[LabelledPhoto]) -> None:
         counts = Counter(photo.source for photo in photos)
         faces = Counter(photo.source for photo in photos for _ in photo.faces)
-        scenic = {source for source in counts if faces[source] >= 2 * counts[source]}
+        scenic = {source for source in counts if not 0.9 < faces[source] / counts[source] < 2}
         self.scenes = [p for p in photos if p.source in scenic or not p.faces] or photos
         pairs = [(p, face) for p in photos for face in p.faces if face.size >= 12]
         if not pairs:
@@ -59,13 +61,28 @@ class FaceSamples:
         in_scene = np.array([photo.source in scenic for photo, _ in pairs])
         large = np.array([face.size >= 28 for _, face in pairs])
         self.for_finder = np.cumsum(weights * np.where(in_scene, 7, 1))
-        self.for_landmarks = np.cumsum(weights * np.where(in_scene, 1.5, 1) * large)
+        self.decoys: list[tuple[LabelledPhoto, Array]] = []
+        self.for_landmarks = np.cumsum(weights * np.where(in_scene, 3, 1) * large)
+
+    def mine_decoys(self, backend: Backend) -> None:
+        """Collect what an earlier finder takes for faces in the scenes, as hard negatives."""
+        for photo in tqdm(self.scenes, "Mining false boxes", mininterval=2):
+            pixels, pool = _pixels(photo)
+            height, width = pixels.shape[:2]
+            scale = max(1, 900 // max(height, width))
+            whole = Region(width / 2, height / 2, width, height)
+            boxes, _ = propose(backend, [crop(pixels, whole, width * scale, height * scale)])[0]
+            self.decoys += [
+                (photo, box) for box in boxes * pool / scale if _is_background(box, photo)
+            ]
 
     def finder(self, random: Generator) -> Sample:
         angle = random.normal(0, 0.2) * (random.random() < 0.6)
         if random.random() < 0.15:
             angle += random.integers(1, 4) * math.pi / 2
-        if random.random() < 0.2:
+        if (chance := random.random()) < 0.15 and self.decoys:
+            photo, region = self._decoy(random, log_uniform(random, 1.5, 6))
+        elif chance < 0.25:
             photo, region = self._anywhere(random, 64, 800)
         else:
             photo, face = self._face(self.for_finder, random)
@@ -83,14 +100,14 @@ class FaceSamples:
         cells, weights = _finder_targets(boxes, _on_canvas(photo.ignore_xyxy, region))
         if random.random() < 0.5:
             image, cells, weights = image[:, ::-1].copy(), cells[..., ::-1], weights[..., ::-1]
-            cells = cells * np.float32([1, -1, 1, 1, 1])[:, None, None]
+            cells = cells * np.array([1, -1, 1, 1, 1], np.float32)[:, None, None]
         image = scenes.poor_camera(image, random, 0.4)
         return {"image": image, "cells": cells, "weights": weights}
 
     def landmarks(self, random: Generator) -> Sample:
-        points, keypoints = np.zeros((68, 2)), np.zeros((5, 2))
-        known, turn, covered = np.zeros(2), NO_FACE, False
-        if random.random() < 0.15 and (background := self._background(random)):
+        points, keypoints, corners = np.zeros((68, 2)), np.zeros((5, 2)), np.zeros((2, 2))
+        known, turn, covered = np.zeros(3), NO_FACE, False
+        if random.random() < 0.27 and (background := self._background(random)):
             image = _crop(*background, CROP_SIZE)
         else:
             photo, face = self._face(self.for_landmarks, random)
@@ -98,9 +115,14 @@ class FaceSamples:
             region = _jittered(face, random)
             region = replace(region, angle=region.angle - turn * math.pi / 2)
             image = _crop(photo, region, CROP_SIZE)
+            corners, known[2], covered = (
+                corners_of_box(face.box_xyxy, region),
+                turn == 0,
+                face.covered,
+            )
             if face.landmarks is not None:
                 points, known[0] = region.from_image(face.landmarks), turn == 0
-                covered = _cover(image, points * CROP_SIZE, random)
+                covered = covered or _cover(image, points * CROP_SIZE, random)
             elif face.keypoints is not None:
                 keypoints, known[1] = region.from_image(face.keypoints), turn == 0
             if random.random() < 0.15:
@@ -111,18 +133,20 @@ class FaceSamples:
         if random.random() < 0.5:
             image, turn = image[:, ::-1].copy(), (0, 3, 2, 1, NO_FACE)[turn]
             points = points[MIRRORED] * (-1, 1) + (1, 0)
+            corners[:, 0] = 1 - corners[::-1, 0]
             keypoints = keypoints[MIRRORED_KEYPOINTS] * (-1, 1) + (1, 0)
         return {
             "face": scenes.poor_camera(image, random, 0.25),
             "points": points.astype(np.float32),
             "keypoints": keypoints.astype(np.float32),
+            "corners": corners.astype(np.float32),
             "known": known.astype(np.float32),
             "turn": np.array(turn),
             "covered": np.array([covered], np.float32),
         }
 
     def _face(self, cumulative: Array, random: Generator) -> tuple[LabelledPhoto, LabelledFace]:
-        return self.faces[np.searchsorted(cumulative, random.random() * cumulative[-1])]
+        return self.faces[int(np.searchsorted(cumulative, random.random() * cumulative[-1]))]
 
     def _anywhere(self, random: Generator, low: int, high: int) -> tuple[LabelledPhoto, Region]:
         photo = self.scenes[random.integers(len(self.scenes))]
@@ -131,9 +155,18 @@ class FaceSamples:
         side = log_uniform(random, low, high)
         return photo, Region(x, y, side, side)
 
+    def _decoy(self, random: Generator, scale: float) -> tuple[LabelledPhoto, Region]:
+        photo, box = self.decoys[random.integers(len(self.decoys))]
+        region = box_region(box)
+        side = region.width * scale
+        x, y = random.normal((region.x, region.y), 0.05 * side)
+        return photo, Region(x, y, side, side)
+
     def _background(self, random: Generator) -> tuple[LabelledPhoto, Region] | None:
         """A crop that frames no face: scenery, or a part of a face, or something beside one."""
-        if random.random() < 0.7:
+        if (chance := random.random()) < 0.7 and self.decoys:
+            photo, region = self._decoy(random, log_uniform(random, 0.8, 1.2))
+        elif chance < 0.85:
             photo, region = self._anywhere(random, 32, 400)
         else:
             photo, face = self._face(self.for_landmarks, random)
@@ -142,10 +175,15 @@ class FaceSamples:
             x, y = random.normal((region.x, region.y), region.width / 2)
             region = Region(x, y, side, side)
         inner = np.array([-1, -1, 1, 1]) * region.width / LANDMARK_SCALE / 2
-        boxes = np.vstack([photo.ignore_xyxy, *(face.box_xyxy for face in photo.faces)])
-        if (overlap(inner + (region.x, region.y) * 2, boxes) > 0.15).any():
+        if not _is_background(inner + (region.x, region.y) * 2, photo):
             return None
-        return photo, replace(region, angle=random.normal(0, 0.3))
+        turns = random.integers(4) if random.random() < 0.5 else 0
+        return photo, replace(region, angle=random.normal(turns * math.pi / 2, 0.3))
+
+
+def _is_background(box_xyxy: Array, photo: LabelledPhoto) -> bool:
+    boxes = np.vstack([photo.ignore_xyxy, *(face.box_xyxy for face in photo.faces)])
+    return not (overlap(box_xyxy, boxes) > 0.15).any()
 
 
 def _pixels(photo: LabelledPhoto) -> tuple[Pixels, int]:
@@ -171,7 +209,7 @@ def _cover(image: Pixels, landmarks: Array, random: Generator) -> bool:
     """Now and then paint glasses or a mask; return whether the mouth is covered."""
     if random.random() < 0.06:
         scenes.paint_glasses(image, landmarks, random)
-    if covered := random.random() < 0.08:
+    if covered := random.random() < 0.05:
         scenes.paint_mask(image, landmarks, random)
     return covered
 
@@ -181,7 +219,7 @@ def _jittered(face: LabelledFace, random: Generator) -> Region:
     if face.landmarks is not None and random.random() < 0.6:
         region, spread = face_region(face.landmarks, LANDMARK_SCALE), 0.5
     else:
-        region, spread = box_region(face.box_xyxy), 1.0
+        region, spread = box_region(face.box_xyxy), 1.25
         points = face.keypoints if face.landmarks is None else KEYPOINTS @ face.landmarks
         if points is not None and abs(angle := roll(points)) > 0.6:
             region = replace(region, angle=angle)
@@ -192,11 +230,11 @@ def _jittered(face: LabelledFace, random: Generator) -> Region:
 
 
 def _on_canvas(boxes_xyxy: Array, region: Region) -> Array:
-    """Boxes as (n, 4) centres and sides on the canvas. A turn moves them and keeps their shape."""
+    """Boxes as (n, 4) centres and sides on the finder's canvas."""
     boxes = boxes_xyxy.reshape(-1, 4)
-    centres = region.from_image((boxes[:, :2] + boxes[:, 2:]) / 2)
-    sides = (boxes[:, 2:] - boxes[:, :2]) / (region.width, region.height)
-    return np.c_[centres, np.sqrt(sides**2 @ region.axes.T**2)] * CANVAS
+    corners = np.array([corners_of_box(box, region) for box in boxes]).reshape(-1, 2, 2)
+    corners *= CANVAS
+    return np.concatenate([corners.mean(axis=1), corners[:, 1] - corners[:, 0]], axis=1)
 
 
 def _finder_targets(boxes: Array, ignored: Array) -> tuple[Array, Array]:

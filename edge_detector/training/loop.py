@@ -45,26 +45,35 @@ class Stage:
     share: float
     """Its share of the run's steps."""
     learning_rate: float
+    draw: Callable[[np.random.Generator], Sample]
     loss: Callable[[Batch], Tensor]
     weight_decay: float = 0.02
+    dense: bool = False
+    """Dense convolutions gain from bfloat16 on a CPU that has it; depthwise ones lose."""
 
 
 class Batches(Dataset[Batch]):
     """Batch number `step` depends on the seed and the step alone, so a resumed run repeats it."""
 
-    def __init__(self, draw: Callable[[np.random.Generator], Sample], run: Run) -> None:
-        self.draw, self.run = draw, run
+    def __init__(self, stages: list[Stage], run: Run) -> None:
+        self.stages, self.run = stages, run
+        ends = np.cumsum([stage.share for stage in stages])
+        self.starts = np.r_[0, ends / ends[-1] * run.steps].round()
+
+    def place(self, step: int) -> tuple[Stage, float]:
+        """The stage that a step belongs to, and how far into it the step is, from 0 to 1."""
+        index = int(np.searchsorted(self.starts, step, side="right")) - 1
+        return self.stages[index], (step + 0.5 - self.starts[index]) / np.diff(self.starts)[index]
 
     def __getitem__(self, step: int) -> Batch:
         random = np.random.default_rng([self.run.seed, step])
-        samples = [self.draw(random) for _ in range(self.run.batch_size)]
+        samples = [self.place(step)[0].draw(random) for _ in range(self.run.batch_size)]
         return {key: torch.from_numpy(np.stack([s[key] for s in samples])) for key in samples[0]}
 
 
 def fit(
     model: nn.Module,
     stages: list[Stage],
-    draw: Callable[[np.random.Generator], Sample],
     run: Run,
     identity: dict[str, Any],
 ) -> None:
@@ -76,37 +85,36 @@ def fit(
     model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     decayed = [p for p in model.parameters() if p.ndim > 1]
     others = [p for p in model.parameters() if p.ndim <= 1]
-    groups = [{"params": decayed}, {"params": others, "weight_decay": 0.0}]
+    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": others, "weight_decay": 0.0}]
     optimiser = torch.optim.AdamW(groups, fused=True)
     scaler = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")
     identity = identity | {"steps": run.steps, "batch_size": run.batch_size, "seed": run.seed}
     checkpoint = Checkpoint(run.folder / "checkpoint.pt", identity, model, optimiser, scaler)
     done = checkpoint.restore()
 
-    ends = np.cumsum([stage.share for stage in stages])
-    starts = np.r_[0, ends / ends[-1] * run.steps].round().astype(int).tolist()
-    batches = DataLoader(
-        Batches(draw, run),
+    batches = Batches(stages, run)
+    loader = DataLoader(
+        batches,
         batch_size=None,
         sampler=range(done, run.steps),
         num_workers=run.workers,
         multiprocessing_context="fork" if run.workers else None,  # `draw` may be a closure.
         pin_memory=device.type == "cuda",
     )
-    progress = tqdm(batches, initial=done, total=run.steps, unit="step", mininterval=2)
+    progress = tqdm(loader, initial=done, total=run.steps, unit="step", mininterval=2)
     saved, mean = time.monotonic(), math.nan
     for step, batch in enumerate(progress, done):
-        index = int(np.searchsorted(starts, step, side="right")) - 1
-        stage, share = stages[index], (step + 0.5 - starts[index]) / np.diff(starts)[index]
+        stage, share = batches.place(step)
         for group in optimiser.param_groups:
             rate = min(share / 0.04, (1 + math.cos(math.pi * share)) / 2)
             group["lr"] = float(stage.learning_rate * rate)
         optimiser.param_groups[0]["weight_decay"] = stage.weight_decay
         torch.manual_seed(run.seed * 1_000_003 + step)
-        with torch.autocast(device.type, enabled=device.type == "cuda"):
+        mixed = device.type == "cuda" or (stage.dense and torch.cpu._is_avx512_bf16_supported())
+        with torch.autocast(device.type, enabled=mixed):
             loss = stage.loss({k: v.to(device, non_blocking=True) for k, v in batch.items()})
         optimiser.zero_grad()
-        scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        scaler.scale(loss).backward()
         scaler.unscale_(optimiser)
         nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
         scaler.step(optimiser)

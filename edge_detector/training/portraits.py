@@ -1,6 +1,5 @@
 """Labelled faces for training: located once, cached at full resolution, and drawn by source."""
 
-import hashlib
 import logging
 from collections import Counter
 from dataclasses import dataclass
@@ -67,11 +66,12 @@ class Portraits:
         self._cumulative = np.cumsum(self.weights)
 
     def draw(self, random: Generator) -> Portrait:
-        return self.all[np.searchsorted(self._cumulative, random.random() * self._cumulative[-1])]
+        place = random.random() * self._cumulative[-1]
+        return self.all[int(np.searchsorted(self._cumulative, place))]
 
-    def digest(self) -> str:
+    def fingerprint(self) -> bytes:
         groups = [(portrait.item.group, portrait.item.path.name) for portrait in self.all]
-        return hashlib.sha256(ascii(groups).encode() + self.weights.round(6).tobytes()).hexdigest()
+        return ascii(groups).encode() + self.weights.round(6).tobytes()
 
 
 def split_for_training(items: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:

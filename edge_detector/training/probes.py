@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from edge_detector.arrays import Pixels, Points
+from edge_detector.cues.eyes import EYE_HEIGHT, EYE_WIDTH, eye_regions
 from edge_detector.detector import Detector
 from edge_detector.faces.crops import crop
 from edge_detector.faces.geometry import LANDMARK_SCALE, CropGeometry, face_crops, face_region
@@ -22,18 +23,23 @@ class Probes:
 
     def batches(self, graph: Graph) -> list[Tensors]:
         """The first batch becomes the known answers: a face, all black and all white."""
-        samples = [self._sample(graph.name, *face) for face in self.faces]
+        samples = [self._sample(graph, *face) for face in self.faces]
         known = {
             name: np.stack([x, np.zeros_like(x), np.full_like(x, 255)])
             for name, x in samples[0].items()
         }
         return [known, *({name: x[None] for name, x in sample.items()} for sample in samples)]
 
-    def _sample(self, graph: str, image: Pixels, landmarks: Points) -> Tensors:
-        if graph == "finder":
+    def _sample(self, graph: Graph, image: Pixels, landmarks: Points) -> Tensors:
+        if graph.name == "finder":
             return {"image": crop(image, face_region(landmarks, 2.5), 128)}
-        if graph == "landmarks":
+        if graph.name == "landmarks":
             return {"face": crop(image, face_region(landmarks, LANDMARK_SCALE), CROP_SIZE)}
+        if graph.name == "eyes":
+            return {"eye": crop(image, eye_regions(landmarks)[0], EYE_WIDTH, EYE_HEIGHT)}
+        if graph.name == "residual":
+            region = face_region(landmarks, graph.config["face_scale"])
+            return {"face": crop(image, region, graph.config["face_size"])}
         face, patches = face_crops(image, landmarks, CropGeometry(**self.settings["geometry"]))
         return {"face": face, "patches": patches}
 

@@ -9,11 +9,16 @@ from edge_detector.detector import Detector
 from edge_detector.errors import DataError, UnavailableError
 from edge_detector.labelled import read_labelled
 from edge_detector.parallel import usable_cores
-from edge_detector.runtime.bundle import graph_file
+from edge_detector.runtime.bundle import Bundle, graph_file
+from edge_detector.runtime.selection import open_backend
 from edge_detector.training.classifier_recipes import train_classifier
+from edge_detector.training.eye_recipe import train_eyes
 from edge_detector.training.face_recipes import train_faces
+from edge_detector.training.fusion_recipe import train_fusion
 from edge_detector.training.loop import Run
 from edge_detector.training.portraits import Portraits, locate, split_for_training
+from edge_detector.training.residual_recipes import train_residual
+from edge_detector.training.start import Start
 
 # Each recipe's steps and batch size, unless the command gives others.
 LENGTHS = {
@@ -21,6 +26,9 @@ LENGTHS = {
     "chen2022": (5_000, 128),
     "finder": (10_000, 32),
     "landmarks": (16_000, 32),
+    "eyes": (6_000, 16),
+    "residual": (4_000, 24),
+    "glfnet": (10_000, 32),
 }
 
 
@@ -52,21 +60,29 @@ def plan(
         raise UnavailableError(f"cannot train on {device!r}: {error}") from error
     if workers is None:  # On a CPU the network needs the cores more than the loader does.
         workers = 0 if device == "cpu" else usable_cores() - 1
-    usual_steps, usual_size = LENGTHS[recipe]
+    usual_steps, usual_size = LENGTHS.get(recipe, (0, 0))
     return Run(folder, steps or usual_steps, batch_size or usual_size, seed, device, workers)
 
 
-def train(recipe: str, data: Data, run: Run, pretrained: bool = True) -> None:
+def train(recipe: str, data: Data, run: Run, start: Start) -> None:
     torch.manual_seed(run.seed)
     if recipe in ("finder", "landmarks"):
-        trained = train_faces(recipe, data.path, run, pretrained)
+        trained = train_faces(recipe, data.path, run, start)
+    elif recipe == "eyes":
+        trained = train_eyes(data.path, run, start)
+    elif recipe == "fusion":
+        validation = load_portraits(data, "validation")
+        trained = train_fusion(open_backend("auto", Bundle(data.model)), validation, run.seed)
+    elif recipe in ("residual", "glfnet"):
+        trained = train_residual(recipe, load_portraits(data, "training"), run, start)
     else:
-        trained = train_classifier(recipe, *load_portraits(data), run, pretrained)
+        training, validation = (load_portraits(data, part) for part in ("training", "validation"))
+        trained = train_classifier(recipe, training, validation, run, start)
     trained.save(run.folder)
 
 
-def load_portraits(data: Data) -> tuple[Portraits, Portraits]:
-    """The training and the validation faces."""
+def load_portraits(data: Data, part: str) -> Portraits:
+    """The faces for `training` or for `validation`."""
     items = read_labelled(data.path)
     if unknown := set(data.source_weights) - {item.source for item in items}:
         raise DataError(f"{data.path} has no source {', '.join(sorted(unknown))}")
@@ -78,10 +94,5 @@ def load_portraits(data: Data) -> tuple[Portraits, Portraits]:
             detector.bundle.checksums[graph_file(n, "fp32")] for n in ("finder", "landmarks")
         ]
         locator_id = ascii((data.landmarks, data.predictor, checksums))
-        train, validation = (
-            Portraits(locate(part, detector.locator, locator_id, purpose), data.source_weights)
-            for part, purpose in zip(
-                split_for_training(items), ("training", "validation"), strict=True
-            )
-        )
-    return train, validation
+        chosen = split_for_training(items)[part == "validation"]
+        return Portraits(locate(chosen, detector.locator, locator_id, part), data.source_weights)

@@ -50,7 +50,7 @@ def paint_mask(image: Pixels, landmarks: Points, random: Generator) -> None:
         left, bottom = left - random.random() * size / 2, bottom + random.random() * size / 2
         right += random.random() * size / 2
         outline = np.array([[left, top[1]], [right, top[1]], [right, bottom], [left, bottom]])
-    usual = [(235, 235, 235), (150, 200, 230), (25, 25, 25), random.integers(0, 256, 3)]
+    usual = np.array([(235, 235, 235), (150, 200, 230), (25, 25, 25), random.integers(0, 256, 3)])
     folds = random.normal(0, random.uniform(0, 20), (random.integers(2, 24), 3, 1))
     cloth = (folds + usual[random.integers(4)]).clip(0, 255).astype(np.uint8)
     shape = np.zeros(image.shape[:2], np.uint8)

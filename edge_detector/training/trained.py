@@ -16,7 +16,8 @@ FILE_NAME = "trained.pt"
 
 @dataclass(frozen=True)
 class Trained:
-    network: Network
+    network: Network | None
+    """None for the recipe `fusion`, which learns settings only."""
     recipe: str
     sources: dict[str, int]
     """The number of training pictures from each source."""
@@ -25,20 +26,27 @@ class Trained:
 
     def save(self, folder: Path) -> None:
         """Kernels are rounded to FP16, as a bundle stores them at half the size."""
-        weights = {
-            name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
-            for name, tensor in self.network.state_dict().items()
-        }
-        state = {"graph": self.network.graph, "config": self.network.config, "weights": weights}
+        state = {"recipe": self.recipe, "sources": self.sources, "settings": self.settings}
+        if self.network:
+            weights = {
+                name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
+                for name, tensor in self.network.state_dict().items()
+            }
+            state |= {
+                "graph": self.network.graph,
+                "config": self.network.config,
+                "weights": weights,
+            }
         with atomic_write(folder / FILE_NAME) as file:
-            about = {"recipe": self.recipe, "sources": self.sources, "settings": self.settings}
-            torch.save(state | about, file)
+            torch.save(state, file)
 
     @classmethod
     def load(cls, folder: Path) -> "Trained":
         if not (folder / FILE_NAME).is_file():
             raise DataError(f"{folder} has no {FILE_NAME}: run `edge-detect train` to its end")
         state = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
-        network = build_network(state["graph"], state["config"])
-        network.load_state_dict(state["weights"])
-        return cls(network.eval(), state["recipe"], state["sources"], state["settings"])
+        network = None
+        if "graph" in state:
+            network = build_network(state["graph"], state["config"]).eval()
+            network.load_state_dict(state["weights"])
+        return cls(network, state["recipe"], state["sources"], state["settings"])

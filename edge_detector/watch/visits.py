@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
@@ -9,9 +10,28 @@ from edge_detector.detector import Detector
 from edge_detector.errors import EdgeDetectError
 from edge_detector.following import Update
 from edge_detector.media.videos import Frame
-from edge_detector.results import SCHEMA, Verdict
+from edge_detector.results import SCHEMA, FaceResult, Verdict
 
-Event = dict[str, Any]
+
+@dataclass(frozen=True)
+class Event:
+    camera: str
+    face: FaceResult
+    model: str
+    backend: str
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    time: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "id": self.id,
+            "time": self.time.isoformat(timespec="milliseconds"),
+            "camera": self.camera,
+            **self.face.to_dict(),
+            "model": self.model,
+            "backend": self.backend,
+        }
 
 
 def watch(detector: Detector, frames: Iterable[Frame], camera: str) -> Iterator[Event]:
@@ -28,15 +48,7 @@ def watch(detector: Detector, frames: Iterable[Frame], camera: str) -> Iterator[
             sure = update.settled and face.verdict is not Verdict.UNSURE
             if face.track not in told and (sure or update.ended):
                 told.add(face.track)
-                yield {
-                    "schema": SCHEMA,
-                    "id": str(uuid.uuid4()),
-                    "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
-                    "camera": camera,
-                    **face.to_dict(),
-                    "model": detector.bundle.id,
-                    "backend": detector.backend.name,
-                }
+                yield Event(camera, face, detector.bundle.id, detector.backend.name)
             if update.ended:
                 told.discard(face.track)
 

@@ -1,0 +1,73 @@
+"""GLFNet's ablation and its three threshold sweeps, from results that have every cue."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from edge_detector.arrays import Array
+from edge_detector.cues.fusion import NETWORK_CUES, Cues, Fusion, Rule
+from edge_detector.errors import DataError
+from edge_detector.evaluation.metrics import auc
+from edge_detector.evaluation.report import Outcome
+
+SWEEPS = {
+    "iris": (1, 3, 5, 7, 9),
+    "pupil": (0.1, 0.3, 0.5, 0.7, 0.9),
+    "residual": (0.1, 0.3, 0.5, 0.7, 0.9),
+}
+PARTS = {
+    "iris": ("iris",),
+    "pupil": ("pupil",),
+    "iris and pupil": ("iris", "pupil"),
+    "residual": ("residual",),
+    "rule": ("iris", "pupil", "residual"),
+}
+
+
+def ablation(outcomes: Sequence[Outcome], learned: Fusion, rule: Rule) -> Iterator[dict[str, Any]]:
+    """One row for each way to decide, on the largest face of each picture that has one.
+
+    A test that abstains flags nothing. `auc` is over the faces that it answers for, and `auc_all`
+    over all, with the others ranked at the median answer.
+    """
+    scored = [(item.generated, result.faces[0].cues) for item, result in outcomes if result.faces]
+    generated = np.array([label for label, _ in scored], bool)
+    if generated.all() or not generated.any():
+        raise DataError("the ablation needs both real and generated faces")
+    faces = [_raw(cues) for _, cues in scored]
+
+    def margins(rule: Rule, tests: Sequence[str]) -> Array:
+        every = (rule.margins(face) for face in faces)
+        return np.array([max((m[t] for t in tests if t in m), default=np.nan) for m in every])
+
+    for name, tests in PARTS.items():
+        yield _row(name, margins(rule, tests), generated)
+    yield _row("global and local", np.array([face["global_local"] for face in faces]), generated)
+    yield _row("learned fusion", np.array([learned.log_odds(face) for face in faces]), generated)
+    for test, limits in SWEEPS.items():
+        for limit in limits:
+            swept = margins(replace(rule, **{test: limit}), PARTS["rule"])
+            yield _row(f"rule, {test} {limit}", swept, generated)
+
+
+def _row(name: str, margins: Array, generated: Array) -> dict[str, Any]:
+    answered, flagged = ~np.isnan(margins), margins >= 0
+    caught, false_alarms = float(flagged[generated].mean()), float(flagged[~generated].mean())
+    filled = np.where(answered, margins, np.median(margins[answered]) if answered.any() else 0)
+    return {
+        "method": name,
+        "answered": float(answered.mean()),
+        "caught": caught,
+        "false_alarms": false_alarms,
+        "accuracy": (caught + 1 - false_alarms) / 2,
+        "auc": auc(margins[answered & ~generated], margins[answered & generated]),
+        "auc_all": auc(filled[~generated], filled[generated]),
+    }
+
+
+def _raw(cues: Cues) -> Cues:
+    """A record's cues, with the networks' scores back as log-odds."""
+    scores = np.array([cues[name] for name in NETWORK_CUES], float).clip(1e-300, 1 - 1e-16)
+    return cues | dict(zip(NETWORK_CUES, np.log(scores / (1 - scores)).tolist(), strict=True))

@@ -1,0 +1,139 @@
+"""Write the labels that the `eyes` recipe trains on (see docs/training.md).
+
+The rendered and the real eyes have their publisher's masks. The portraits' irises and lids are
+model-labelled, by MediaPipe's iris network; the recipe paints their pupils.
+
+Needs `pip install ai-edge-litert`, and MediaPipe's iris_landmark.tflite.
+"""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import typer
+from ai_edge_litert.interpreter import Interpreter
+from PIL import Image
+from tqdm import tqdm
+
+from edge_detector import Detector
+from edge_detector.arrays import Array, Pixels, Points
+from edge_detector.cues.eyes import EYE_SCALE, eye_regions
+from edge_detector.faces.crops import Region, crop
+from edge_detector.labelled import read_labelled
+from edge_detector.media.images import load_image
+
+# Pictures taken from each source's training split. Real faces only.
+PORTRAITS = {"stock": 1000, "celeba-hq": 900, "london": 102, "ffhq": 200}
+
+# The real eyes name no people. They come in sittings of one person each, whose first and last
+# numbers a model read off contact sheets; whole sittings are kept out of training.
+SITTINGS = {"test": [(127, 149), (150, 182), (239, 266)], "val": [(183, 201), (313, 330)]}
+
+SAVED = 192
+LIDS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 15, 14, 13, 12, 11, 10, 9]
+Entry = dict[str, Any]
+
+
+def masked_eyes(corpus: Path) -> Iterator[Entry]:
+    for source in ("eyes-rendered", "eyes-real"):
+        for path in sorted((corpus / "extra" / source / "images").iterdir()):
+            number = int(path.stem[1:]) if source == "eyes-real" else -1
+            splits = [k for k, runs in SITTINGS.items() if any(a <= number <= b for a, b in runs)]
+            yield {
+                "path": str(path.relative_to(corpus)),
+                "mask": f"extra/{source}/masks/colored/{path.stem}.png",
+                "source": source,
+                "split": (splits or ["train"])[0],
+            }
+
+
+def teach(teacher: Any, image: Pixels, eye: Region, mirror: bool) -> tuple[Points, Points]:
+    """The lids' outline and the iris's centre and four ends. The teacher knows one side's eye."""
+    side = 2.3 * eye.width / EYE_SCALE
+    square = replace(eye, width=side, height=side)
+    pixels = crop(image, square, 64)[:, :: -1 if mirror else 1]
+    teacher.set_tensor(teacher.get_input_details()[0]["index"], pixels[None] / np.float32(255))
+    teacher.invoke()
+    lids, iris = (
+        teacher.get_tensor(output["index"]).reshape(-1, 3)[:, :2] / 64
+        for output in teacher.get_output_details()
+    )
+    points = np.r_[lids[LIDS], iris]
+    points = square.to_image(points * (-1, 1) + (1, 0) if mirror else points)
+    return points[:16], points[16:]
+
+
+def snapped(pixels: Pixels, opening: Array, circle: Array) -> Array:
+    """The circle near the teacher's along which the eye brightens most from inside to outside."""
+    grey = cv2.GaussianBlur(pixels[..., 2].astype(np.float32), (0, 0), 1)
+    steps = np.arange(-3, 3.1, 0.75)
+    tries = circle + np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
+    angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+
+    def around(values: Array, offset: float) -> Array:
+        radii = tries[:, 2:] + offset
+        x, y = tries[:, :1] + radii * np.cos(angles), tries[:, 1:2] + radii * np.sin(angles)
+        maps = (x - 0.5).astype(np.float32), (y - 0.5).astype(np.float32)
+        return cv2.remap(values, *maps, cv2.INTER_LINEAR)
+
+    seen = around(cv2.erode(opening, np.ones((5, 5))).astype(np.float32) / 255, 0)
+    gain = ((around(grey, 2) - around(grey, -2)) * seen).sum(axis=1) / (seen.sum(axis=1) + 4)
+    best: Array = tries[(gain * (1 - 0.004 * ((tries - circle) ** 2).sum(axis=1))).argmax()]
+    return best
+
+
+def portrait_eyes(corpus: Path, teacher: Any, model: Path | None) -> Iterator[Entry]:
+    items = [item for item in read_labelled(corpus / "generated.csv") if item.split == "train"]
+    random.Random(0).shuffle(items)
+    chosen = [i for s, n in PORTRAITS.items() for i in [i for i in items if i.source == s][:n]]
+    locator, folder = Detector(model, "cpu").locator, Path("extra/eyes-portraits")
+    (corpus / folder).mkdir(exist_ok=True)
+    for number, item in enumerate(tqdm(chosen, "portraits")):
+        image = load_image(item.path)
+        for face in locator.find([image])[0][:1]:
+            for side, eye in enumerate(eye_regions(face.landmarks)):
+                saved = replace(eye, width=eye.width * 1.5, height=eye.width * 1.5)
+                taught = teach(teacher, image, eye, mirror=side == 1)
+                lids, iris = (saved.from_image(points) * SAVED for points in taught)
+                pixels, opening = crop(image, saved, SAVED), np.zeros((SAVED, SAVED), np.uint8)
+                outline = ((lids - 0.5) * 16).round().astype(np.int32)
+                cv2.fillPoly(opening, [outline], (255,), shift=4)
+                radius = np.linalg.norm(iris[1] - iris[3]) / 2
+                circle = snapped(pixels, opening, np.r_[iris[0], radius])
+                rows, columns = np.indices(opening.shape) + 0.5
+                inside = np.hypot(columns - circle[0], rows - circle[1]) < circle[2]
+                mask = np.dstack([opening * ~inside, opening * inside, opening * 0])
+                grey = pixels.mean(axis=2)
+                white, coloured = grey[mask[..., 0] > 0], grey[mask[..., 1] > 0]
+                if white.size < 50 or coloured.size < 300:
+                    mask[:] = 0  # Closed, or nearly.
+                elif np.percentile(white, 80) < 1.25 * np.median(coloured) + 8:
+                    continue  # Behind dark glasses, or the teacher missed.
+                stem = folder / f"{number}-{side}"
+                Image.fromarray(pixels).save(corpus / f"{stem}.png", compress_level=1)
+                Image.fromarray(mask).save(corpus / f"{stem}-mask.png", compress_level=1)
+                region = Region(SAVED / 2, SAVED / 2, SAVED / 1.5, SAVED * eye.height / saved.width)
+                yield {
+                    "path": f"{stem}.png",
+                    "mask": f"{stem}-mask.png",
+                    "source": item.source,
+                    "iris": circle.round(2).tolist(),
+                    "region": astuple(region),
+                }
+
+
+def main(corpus: Path, iris: Path, model: Path | None = None) -> None:
+    """Write CORPUS/eyes.jsonl, and the portraits' eyes into CORPUS/extra/eyes-portraits."""
+    teacher = Interpreter(str(iris), num_threads=1)
+    teacher.allocate_tensors()
+    entries = [*masked_eyes(corpus), *portrait_eyes(corpus, teacher, model)]
+    (corpus / "eyes.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+
+
+if __name__ == "__main__":
+    typer.run(main)
