@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_detector.arrays import Pixels
 from edge_detector.cues.fusion import Rule
 from edge_detector.cues.scoring import Scorer
-from edge_detector.errors import EdgeDetectError, InferenceError, InputError, UnavailableError
+from edge_detector.errors import EdgeDetectError, UnavailableError
 from edge_detector.faces.locator import Locator, NetworkLocator
 from edge_detector.following import Follower
 from edge_detector.media.images import ImageSource, load_image
@@ -104,8 +104,8 @@ class Detector:
                     outcomes[index] = self._screen_video(path)
                 else:
                     waiting[index] = load_image(source)
-            except (InputError, InferenceError) as error:
-                outcomes[index] = error
+            except Exception as error:
+                outcomes[index] = _known(error)
             pixels = sum(image.size for image in waiting.values()) // 3
             if pixels >= BATCH_PIXELS or index == len(sources) - 1:
                 outcomes.update(zip(waiting, self._screen(list(waiting.values())), strict=True))
@@ -123,12 +123,20 @@ class Detector:
             pairs = [(image, f) for image, faces in zip(images, found, strict=True) for f in faces]
             weighed = iter(self.scorer.weigh(pairs))
             return [[self.scorer.judge(next(weighed)) for _ in faces] for faces in found]
-        except InferenceError as error:
+        except Exception as error:
             # One by one, so that only the picture at fault gets the error.
-            return [self._screen([image])[0] for image in images] if images[1:] else [error]
+            return [self._screen([image])[0] for image in images] if images[1:] else [_known(error)]
 
     def _screen_video(self, path: str) -> list[FaceResult]:
         follower, ended = self.follower(), []
         for frame in sample(read_video(path), VIDEO_INTERVAL):
             ended += [u.face for u in follower.update(frame.pixels(), frame.time) if u.ended]
         return ended + [update.face for update in follower.finish()]
+
+
+def _known(error: Exception) -> EdgeDetectError:
+    """Whatever goes wrong with one file, such as a lack of memory, is that file's error."""
+    if isinstance(error, EdgeDetectError):
+        return error
+    log.debug("Unexpected error", exc_info=error)
+    return EdgeDetectError(f"unexpected failure: {error!r}")

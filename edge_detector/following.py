@@ -49,24 +49,22 @@ class Follower:
         seen, ended = self._tracker.update(image, time)
         due = [track for track in seen if self._states.setdefault(track.id, _State()).due(time)]
         weighed = self._scorer.weigh([(image, track.face) for track in due])
+        updates = self._end(ended)
         for track, evidence in zip(due, weighed, strict=True):
             state = self._states[track.id]
             state.pool.add(evidence)
             state.scored, state.scorings = time, state.scorings + 1
-        return self._end(ended) + [self._report(track, ended=False) for track in due]
+            updates.append(self._report(track, state.pool, ended=False))
+        return updates
 
     def finish(self) -> list[Update]:
         """End all tracks."""
         return self._end(self._tracker.finish())
 
     def _end(self, tracks: list[Track]) -> list[Update]:
-        scored = [track for track in tracks if self._states[track.id].scorings]
-        updates = [self._report(track, ended=True) for track in scored]
-        for track in tracks:
-            del self._states[track.id]
-        return updates
+        states = [(track, self._states.pop(track.id, _State())) for track in tracks]
+        return [self._report(track, s.pool, ended=True) for track, s in states if s.scorings]
 
-    def _report(self, track: Track, ended: bool) -> Update:
-        pool = self._states[track.id].pool
+    def _report(self, track: Track, pool: Pool, ended: bool) -> Update:
         face = self._scorer.judge(pool.evidence(), track.id, pool.frames)
         return Update(face, pool.judged >= SETTLED_AFTER, ended)

@@ -29,6 +29,7 @@ MESSAGES = {
     "face_cut_off": "The face runs over the picture's edge: move to the middle.",
     "face_covered": "The mouth and nose are covered: lower the mask, or ask staff for help.",
     "face_turned": "The face is turned away: look at the camera.",
+    "face_unclear": "This may not be a face: face the camera, with nothing in the way.",
     "too_dark": "The face is too dark: add light.",
     "too_bright": "The face is overexposed: move out of direct light.",
     "too_blurry": "The face is too blurry: hold still, or clean the lens.",

@@ -1,7 +1,8 @@
 """Write the labels that the `eyes` recipe trains on (see docs/training.md).
 
 The rendered and the real eyes have their publisher's masks. The portraits' irises and lids are
-model-labelled, by MediaPipe's iris network; the recipe paints their pupils.
+model-labelled, by MediaPipe's iris network, and their pupils by an edge search; the recipe also
+paints pupils of its own into them.
 
 Needs `pip install ai-edge-litert`, and MediaPipe's iris_landmark.tflite.
 """
@@ -27,14 +28,16 @@ from edge_detector.faces.crops import Region, crop
 from edge_detector.labelled import read_labelled
 from edge_detector.media.images import load_image
 
-# Pictures taken from each source's training split. Real faces only.
-PORTRAITS = {"stock": 1000, "celeba-hq": 900, "london": 102, "ffhq": 200}
+# Pictures taken from each source's training split.
+PORTRAITS = {"stock": 1000, "celeba-hq": 900, "london": 102, "ffhq": 100, "stylegan2": 500}
 
 # The real eyes name no people. They come in sittings of one person each, whose first and last
 # numbers a model read off contact sheets; whole sittings are kept out of training.
 SITTINGS = {"test": [(127, 149), (150, 182), (239, 266)], "val": [(183, 201), (313, 330)]}
 
 SAVED = 192
+ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+LEAST_PUPIL_GAIN = 1.0
 LIDS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 15, 14, 13, 12, 11, 10, 9]
 Entry = dict[str, Any]
 
@@ -68,23 +71,51 @@ def teach(teacher: Any, image: Pixels, eye: Region, mirror: bool) -> tuple[Point
     return points[:16], points[16:]
 
 
-def snapped(pixels: Pixels, opening: Array, circle: Array) -> Array:
-    """The circle near the teacher's along which the eye brightens most from inside to outside."""
-    grey = cv2.GaussianBlur(pixels[..., 2].astype(np.float32), (0, 0), 1)
-    steps = np.arange(-3, 3.1, 0.75)
-    tries = circle + np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
-    angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+def brightening(grey: Array, usable: Array, centres: Array, radii: Array) -> tuple[Array, Array]:
+    """How much brighter it is just outside than just inside, at each of `ANGLES` around (n, 2)
+    `centres` with (n, 1) `radii`; and whether both places are `usable`.
+    """
 
     def around(values: Array, offset: float) -> Array:
-        radii = tries[:, 2:] + offset
-        x, y = tries[:, :1] + radii * np.cos(angles), tries[:, 1:2] + radii * np.sin(angles)
-        maps = (x - 0.5).astype(np.float32), (y - 0.5).astype(np.float32)
-        return cv2.remap(values, *maps, cv2.INTER_LINEAR)
+        x = centres[:, :1] + (radii + offset) * np.cos(ANGLES) - 0.5
+        y = centres[:, 1:] + (radii + offset) * np.sin(ANGLES) - 0.5
+        maps = x.astype(np.float32), y.astype(np.float32)
+        return cv2.remap(values.astype(np.float32), *maps, cv2.INTER_LINEAR)
 
-    seen = around(cv2.erode(opening, np.ones((5, 5))).astype(np.float32) / 255, 0)
-    gain = ((around(grey, 2) - around(grey, -2)) * seen).sum(axis=1) / (seen.sum(axis=1) + 4)
-    best: Array = tries[(gain * (1 - 0.004 * ((tries - circle) ** 2).sum(axis=1))).argmax()]
-    return best
+    grey = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 1)
+    return around(grey, 2) - around(grey, -2), around(usable, 2) * around(usable, -2)
+
+
+def best_circle(grey: Array, usable: Array, near: Array, radii: Array) -> tuple[Array, float]:
+    """Daugman's search: the circle around `near` with the most brightening, and how much."""
+    steps = np.arange(-3, 3.1, 0.75)
+    tries = np.stack(np.meshgrid(near[0] + steps, near[1] + steps, radii), axis=-1).reshape(-1, 3)
+    gains, seen = brightening(grey, usable, tries[:, :2], tries[:, 2:])
+    means = (np.sign(gains) * abs(gains) ** 0.5 * seen).sum(axis=1) / (seen.sum(axis=1) + 6)
+    best = (means * (1 - 0.004 * ((tries[:, :2] - near) ** 2).sum(axis=1))).argmax()
+    return tries[best], float(means[best])
+
+
+def pupil_mask(pixels: Pixels, iris: Array, circle: Array, generated: bool) -> Array:
+    """A real pupil is a circle. A generated one is traced, by the best radius at each angle."""
+    red = pixels[..., 0]  # Brown irises stand out most in red.
+    glare = pixels.min(axis=2) > 1.3 * np.median(red[iris]) + 15
+    usable = cv2.erode((iris & ~glare).astype(np.uint8), np.ones((3, 3)))
+    pupil, gain = best_circle(red, usable, circle[:2], circle[2] * np.arange(0.18, 0.62, 0.025))
+    if gain < LEAST_PUPIL_GAIN:
+        return np.zeros_like(iris)
+    outline = np.full(len(ANGLES), pupil[2])
+    if generated:
+        radii = pupil[2] * np.linspace(0.55, 1.45, 19)[:, None]
+        gains, seen = brightening(red, usable, np.tile(pupil[:2], (len(radii), 1)), radii)
+        weights = (gains * seen).clip(0) ** 3
+        traced = ((weights * radii).sum(axis=0) + 30 * pupil[2]) / (weights.sum(axis=0) + 30)
+        outline = np.fft.irfft(np.fft.rfft(traced)[:7], len(ANGLES))
+    dy, dx = np.indices(iris.shape) + 0.5 - pupil[1::-1, None, None]
+    inside: Array = np.hypot(dx, dy) < np.interp(
+        np.arctan2(dy, dx), ANGLES, outline, period=2 * np.pi
+    )
+    return inside & iris
 
 
 def portrait_eyes(corpus: Path, teacher: Any, model: Path | None) -> Iterator[Entry]:
@@ -104,7 +135,9 @@ def portrait_eyes(corpus: Path, teacher: Any, model: Path | None) -> Iterator[En
                 outline = ((lids - 0.5) * 16).round().astype(np.int32)
                 cv2.fillPoly(opening, [outline], (255,), shift=4)
                 radius = np.linalg.norm(iris[1] - iris[3]) / 2
-                circle = snapped(pixels, opening, np.r_[iris[0], radius])
+                usable = cv2.erode(opening // 255, np.ones((3, 3)))
+                radii = radius + np.arange(-3, 3.1, 0.75)
+                circle, _ = best_circle(pixels[..., 2], usable, iris[0], radii)
                 rows, columns = np.indices(opening.shape) + 0.5
                 inside = np.hypot(columns - circle[0], rows - circle[1]) < circle[2]
                 mask = np.dstack([opening * ~inside, opening * inside, opening * 0])
@@ -114,6 +147,8 @@ def portrait_eyes(corpus: Path, teacher: Any, model: Path | None) -> Iterator[En
                     mask[:] = 0  # Closed, or nearly.
                 elif np.percentile(white, 80) < 1.25 * np.median(coloured) + 8:
                     continue  # Behind dark glasses, or the teacher missed.
+                elif eye.width / EYE_SCALE > 40:
+                    mask[pupil_mask(pixels, mask[..., 1] > 0, circle, item.generated)] = 0, 0, 255
                 stem = folder / f"{number}-{side}"
                 Image.fromarray(pixels).save(corpus / f"{stem}.png", compress_level=1)
                 Image.fromarray(mask).save(corpus / f"{stem}-mask.png", compress_level=1)

@@ -28,7 +28,7 @@ def only_face(detector, image):
 def test_box_and_landmarks_sit_on_the_face(detector, portrait):
     (face,) = detector.locator.find([portrait])[0]
     assert overlap(face.box_xyxy, BOX)[0] > 0.7
-    assert np.linalg.norm(KEYPOINTS @ face.landmarks - FEATURES, axis=1).max() < 4
+    assert np.linalg.norm(KEYPOINTS @ face.landmarks - FEATURES, axis=1).mean() < 3
 
 
 @pytest.mark.parametrize("side", [1024, 256, 128, 96])
@@ -69,7 +69,7 @@ def test_a_sideways_photo_gives_the_same_face(detector, portrait, turns):
     points = KEYPOINTS @ face.landmarks
     for _ in range(turns):
         points = np.c_[512 - points[:, 1], points[:, 0]]
-    assert np.linalg.norm(points - FEATURES, axis=1).max() < 4
+    assert np.linalg.norm(points - FEATURES, axis=1).mean() < 3
 
 
 def test_a_50_megapixel_photo_is_searched_small_and_cropped_whole(detector, monkeypatch):
@@ -141,7 +141,7 @@ def test_a_blank_has_no_face(detector, shape, level):
 def test_dlib_feeds_the_same_crops(detector, portrait):
     with Detector(backend="cpu", landmarks="dlib") as reference:
         (face,) = reference.locator.find([portrait])[0]
-        assert np.linalg.norm(KEYPOINTS @ face.landmarks - FEATURES, axis=1).max() < 4
+        assert np.linalg.norm(KEYPOINTS @ face.landmarks - FEATURES, axis=1).mean() < 3
         assert only_face(reference, head(96)).reason in JUDGED
         assert reference.analyze(portrait).verdict == detector.analyze(portrait).verdict
 

@@ -216,3 +216,16 @@ def test_a_stream_is_screened_and_its_password_never_shown(cli):
 def test_a_camera_that_cannot_be_opened_gives_the_cause(source, cause):
     with pytest.raises(InputError, match=cause):
         next(cameras.open_camera(source))
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://me:p@s#s%?x@cam:554/main", "rtsp://cam:554/main"),
+        ("rtsp://cam/user=admin_password=secret_channel=1", "rtsp://cam/"),
+        ("http://cam/video?pwd=top@secret", "http://"),
+        ("clips/me@door.mp4", "clips/me@door.mp4"),
+    ],
+)
+def test_a_cameras_name_has_no_secret(address, shown):
+    assert cameras.masked(address) == shown

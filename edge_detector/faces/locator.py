@@ -12,8 +12,10 @@ from edge_detector.faces.geometry import LANDMARK_SCALE, box_region, face_region
 from edge_detector.faces.landmarks import look
 from edge_detector.runtime.backend import Backend
 
-LOWEST_CONFIDENCE = 0.45
-"""For the finder's score times the landmark network's."""
+LOWEST_CONFIDENCE = 0.4
+"""For the root of the finder's score, times the landmark network's mean over two looks."""
+LOWEST_IF_TURNED = 0.8
+"""Few faces lie on their side, so one that seems to must be plainer."""
 LOWEST_TO_FOLLOW = 0.5
 
 
@@ -46,8 +48,8 @@ class NetworkLocator:
         ]
         pictures = [images[index] for index, _, _ in proposals]
         regions = [box_region(box) for _, box, _ in proposals]
-        fits = look(self.backend, list(zip(pictures, regions, strict=True)))
-        likely = [i for i, fit in enumerate(fits) if fit.face * proposals[i][2] > 0.1]
+        first = look(self.backend, list(zip(pictures, regions, strict=True)))
+        fits, likely = list(first), [i for i, fit in enumerate(first) if fit.face > 0.15]
         # A turned face gets one more look than an upright one, to stand it up first.
         for chosen in ([i for i in likely if not fits[i].upright], likely):
             again = look(self.backend, [(pictures[i], fits[i].next_look) for i in chosen])
@@ -56,9 +58,9 @@ class NetworkLocator:
         found: list[list[Face]] = [[] for _ in images]
         for i in likely:
             (index, _, score), fit = proposals[i], fits[i]
-            face = Face(fit.box_xyxy, fit.landmarks, score * fit.face, fit.covered)
-            if face.confidence >= LOWEST_CONFIDENCE:
-                found[index].append(face)
+            confidence = score**0.5 * (first[i].face + fit.face) / 2
+            if confidence >= (LOWEST_CONFIDENCE if first[i].upright else LOWEST_IF_TURNED):
+                found[index].append(Face(fit.box_xyxy, fit.landmarks, confidence, fit.covered))
         return [_distinct(faces) for faces in found]
 
     def follow(self, image: Pixels, faces: Sequence[Face]) -> list[Face | None]:

@@ -13,10 +13,12 @@ SMALLEST_SIDE = 40
 DARKEST_HIGHLIGHT = 28
 """For the brightest parts of a face, not its mean, so that dark skin in fair light passes."""
 MOST_CLIPPED = 0.6
-LEAST_SHARPNESS = 0.02
-MOST_YAW = 1.0
+LEAST_SHARPNESS = 0.18
+MOST_YAW = 0.8
 MOST_OUTSIDE = 0.2
-MOST_COVERED = 0.8
+MOST_COVERED = 0.5
+LEAST_CONFIDENCE = 0.75
+"""Most false boxes lie below this, and should be called neither real nor generated."""
 
 
 def flaw(image: Pixels, face: Face) -> str | None:
@@ -36,21 +38,23 @@ def flaw(image: Pixels, face: Face) -> str | None:
         return "face_covered"
     if abs(yaw(face)) > MOST_YAW:
         return "face_turned"
-    return "too_blurry" if sharpness(grey) < LEAST_SHARPNESS else None
+    if sharpness(grey) < LEAST_SHARPNESS:
+        return "too_blurry"
+    return "face_unclear" if face.confidence < LEAST_CONFIDENCE else None
 
 
 def sharpness(grey: Pixels) -> float:
     """Fine detail over coarse detail, so that neither exposure nor contrast counts."""
     values = grey.astype(np.float32)
-    soft = cv2.GaussianBlur(values, (0, 0), 0.8)
-    coarse = soft - cv2.GaussianBlur(values, (0, 0), 4)
-    return float(cv2.norm(values, soft) / (cv2.norm(coarse) + 1))
+    soft, softer = (cv2.GaussianBlur(values, (0, 0), sigma) for sigma in (0.8, 3))
+    inner = np.s_[6:-6, 6:-6]  # Blurring bends any slope at the border, which is no detail.
+    return float(cv2.norm(values[inner], soft[inner]) / (cv2.norm(soft[inner], softer[inner]) + 1))
 
 
 def yaw(face: Face) -> float:
     """The nose tip's sideways offset from the face's midline, in half eyes-to-mouth distances.
 
-    0 from the front and about 1 in profile; positive towards the picture's right.
+    0 from the front and about 0.8 in profile; positive towards the picture's right.
     """
     points = KEYPOINTS @ face.landmarks
     eyes, mouth = points[:2].mean(axis=0), points[3:].mean(axis=0)

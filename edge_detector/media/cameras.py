@@ -39,7 +39,12 @@ def masked(source: str) -> str:
     """The address without its user, password or query, any of which may be a secret."""
     if "://" not in source:
         return source
-    return re.sub(r"[?&;].*", "", re.sub(r"(?<=://).*@", "", source, flags=re.S), flags=re.S)
+    scheme, _, rest = source.partition("://")
+    # An @ after a ? may end a password, or lie in the query: then neither side is safe to show.
+    before, _, place = rest.rpartition("@")
+    if re.search(r"/.*[?&;=]", before):
+        return f"{scheme}://"
+    return f"{scheme}://" + re.split(r"(?i)[?&;]|(?:user|pass|pwd|token|key)\w*=", place)[0]
 
 
 def newest(frames: Iterator[Frame], name: str) -> Iterator[Frame]:

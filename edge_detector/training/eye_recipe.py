@@ -26,8 +26,8 @@ from edge_detector.training.scenes import log_uniform, relight
 from edge_detector.training.start import Start
 from edge_detector.training.trained import Trained
 
-UNPAINTED = 0.2
-"""The share of portrait eyes that are left as they are, and teach the iris alone."""
+UNPAINTED = 0.45
+"""The share of portrait eyes that keep their own pupil."""
 
 
 class EyeSamples:
@@ -35,7 +35,7 @@ class EyeSamples:
         if not eyes:
             raise DataError("the labels have no eye in the train split")
         self.eyes, self.sources = eyes, dict(Counter(eye.source for eye in eyes))
-        weights = np.array([self.sources[eye.source] ** -0.65 for eye in eyes])
+        weights = np.array([self.sources[eye.source] ** -0.75 for eye in eyes])
         self.cumulative = np.cumsum(weights / weights.sum())
 
     def draw(self, random: Generator) -> Sample:
@@ -53,7 +53,7 @@ class EyeSamples:
             centre = region.from_image(eye.iris[:2]) * (EYE_WIDTH, EYE_HEIGHT)
             circle = np.r_[centre, eye.iris[2] * EYE_WIDTH / region.width]
             pixels, targets[1] = paint_pupil(
-                pixels, targets[0], circle, random.random() < 0.6, random
+                pixels, targets[0], circle, random.random() < 0.5, random
             )
         # A mask with an iris and no pupil is one whose pupil could not be seen.
         known = np.array([1, targets[1].any() or not targets[0].any()], np.float32)

@@ -60,7 +60,7 @@ class FaceSamples:
         weights = np.array([(counts[p.source] * len(p.faces)) ** -0.5 for p, _ in pairs])
         in_scene = np.array([photo.source in scenic for photo, _ in pairs])
         large = np.array([face.size >= 28 for _, face in pairs])
-        self.for_finder = np.cumsum(weights * np.where(in_scene, 7, 1))
+        self.for_finder = np.cumsum(weights * np.where(in_scene, 12, 1))
         self.decoys: list[tuple[LabelledPhoto, Array]] = []
         self.for_landmarks = np.cumsum(weights * np.where(in_scene, 3, 1) * large)
 

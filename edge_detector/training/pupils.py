@@ -7,6 +7,7 @@ from numpy.random import Generator
 from edge_detector.arrays import Array, Pixels
 from edge_detector.training.scenes import log_uniform
 
+FAINTEST_IRREGULAR = 20
 IRIS_COLOURS = (95, 60, 40), (60, 38, 28), (110, 130, 150), (105, 110, 80), (130, 100, 60)
 
 
@@ -62,9 +63,13 @@ def paint_pupil(
 
     size = radius * random.uniform(0.2, 0.55)
     px, py = dx - random.normal(0, 0.05 * radius), dy - random.normal(0, 0.05 * radius)
+    dark = colour.mean() * random.uniform(0.03, 0.5 if irregular else 0.8) + random.normal(0, 2, 3)
+    # An outline that can hardly be seen is round, so that the network does not invent dents.
+    irregular = irregular and colour.mean() - dark.mean() > FAINTEST_IRREGULAR
+    if not irregular and random.random() < 0.1:  # Lit by a flash, or by infrared.
+        dark = colour + random.uniform(8, 60) * np.array([1, *[random.uniform(0.2, 1)] * 2])
     inside = size * outline(np.arctan2(py, px), irregular, random) - np.hypot(px, py)
-    dark = colour.mean() * random.uniform(0.03, 0.5) + random.normal(0, 2, 3)
-    softness = log_uniform(random, 1, 4)
+    softness = log_uniform(random, 1, 3 if irregular else 6)
     painted = _mix(
         iris, dark + mottle[..., None] * 10, (inside / softness + 0.5).clip(0, 1) * visible
     )
