@@ -19,7 +19,10 @@ AVATAR_FACE = 110, 170
 """The face's side in a 256 px portrait, the commonest size."""
 
 
-def degrade(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels, Points]:
+def degrade(
+    image: Pixels, landmarks: Points, random: Generator, gently: bool = False
+) -> tuple[Pixels, Points]:
+    """`gently` leaves out what wipes away fine detail: small sizes, retouching, low qualities."""
     if random.random() < 0.25:
         image, landmarks = _frame_tightly(image, landmarks, random)
     side, chance = face_region(landmarks).width, random.random()
@@ -27,6 +30,8 @@ def degrade(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels
     if side > 1.3 * AVATAR_FACE[1] and chance < 0.55:
         scale = random.uniform(*AVATAR_FACE) / side
         kernel = "aliased-linear" if chance < 0.3 else kernel
+    elif gently:
+        pass
     elif chance > 0.75 and side > SMALLEST_FACE:
         scale = log_uniform(random, SMALLEST_FACE, min(side, 2 * AVATAR_FACE[1])) / side
     elif chance > 0.7 and side < AVATAR_FACE[1]:
@@ -34,8 +39,9 @@ def degrade(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels
     if scale != 1:
         before, image = image.shape[1::-1], rescale(image, scale, kernel)
         landmarks = landmarks * image.shape[1::-1] / before
-    image = _retouch(image, max(1.0, side * scale / AVATAR_FACE[1]), random)
-    return _compress(image, random), _jitter(landmarks, random)
+    if not gently:
+        image = _retouch(image, max(1.0, side * scale / AVATAR_FACE[1]), random)
+    return _compress(image, random, gently), _jitter(landmarks, random)
 
 
 def _frame_tightly(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels, Points]:
@@ -63,9 +69,10 @@ def _retouch(image: Pixels, unit: float, random: Generator) -> Pixels:
     return add_noise(image, log_uniform(random, 1, 7), random) if random.random() < 0.1 else image
 
 
-def _compress(image: Pixels, random: Generator) -> Pixels:
+def _compress(image: Pixels, random: Generator, gently: bool) -> Pixels:
     chance = random.random()
-    quality = int(random.integers(80, 99) if random.random() < 0.6 else random.integers(40, 80))
+    high = random.random() < 0.6 or gently
+    quality = int(random.integers(80, 99) if high else random.integers(40, 80))
     if chance < 0.3:
         return jpeg(image, quality)
     if chance < 0.55:
