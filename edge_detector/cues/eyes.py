@@ -21,7 +21,7 @@ ENLARGE, BAND = 8, 4
 SMALLEST_FOR_IRIS, SMALLEST_FOR_PUPIL = 18, 48
 LEAST_IRIS = 0.04
 """Of the crop's area; about a quarter of an open eye's iris."""
-LEAST_PUPIL_CONTRAST = 6
+LEAST_PUPIL_CONTRAST = 14
 """Grey levels by which the pupil must be darker than the iris, or its outline is a guess."""
 MOST_PUPIL_HIDDEN = 0.05
 """The share of the pupil's surround that may lie outside the iris, as under a lid."""

@@ -1,7 +1,7 @@
 """The iris and pupil segmenter of GLFNet: a U-Net after EyeCool, with boundary attention.
 
-Xue et al. (2023), "GLFNet: Global-Local Facial Fusion Based GAN Generated Fake Face Detection",
-use EfficientNet-B5 as the encoder. This takes the first three stages of EfficientNet-B0.
+The paper, "Global-Local Facial Fusion Based GAN Generated Fake Face Detection" (2023),
+uses EfficientNet-B5 as the encoder. This takes the first three stages of EfficientNet-B0.
 """
 
 import torch

@@ -1,9 +1,8 @@
-"""GLFNet's global branch (Xue et al., 2023): what super-resolution cannot restore of a face.
+"""GLFNet's global branch: what super-resolution cannot restore of a face.
 
 Reduction (Eq. 4), super-resolution, both residuals and their classifiers (Eq. 6) are one graph.
 The feature residual is taken at one stage, a quarter of the face's size, and the classifiers'
-log-odds are averaged. Eq. 6 gives the classifiers absolute residuals; with `signed` they keep their
-sign, which a pretrained ResNeSt learns from much sooner.
+log-odds are averaged.
 """
 
 import torch
@@ -42,7 +41,6 @@ class Residual(Network):
         stages: int = 4,
         dense_blocks: int = 4,
         feature_pool: int = 1,
-        signed: bool = False,
         perceptual: str = "resnet18.a1_in1k",
         pretrained: bool = False,
     ) -> None:
@@ -52,7 +50,6 @@ class Residual(Network):
             stages=stages,
             dense_blocks=dense_blocks,
             feature_pool=feature_pool,
-            signed=signed,
             perceptual=perceptual,
         )
         self.upscaler = SuperResolution(dense_blocks)
@@ -73,20 +70,18 @@ class Residual(Network):
         return {"face": batches_of(size, size, 3, most=16)}
 
     def residuals(self, face: Tensor) -> tuple[Tensor, Tensor]:
-        """The differences from the restored face, in pixels and in features."""
+        """The absolute differences from the restored face, in pixels and in features."""
         with torch.autocast(face.device.type, enabled=False):  # They are too fine for bfloat16.
             image = self.normalised(face)
             restored = self.upscaler(functional.avg_pool2d(image, FACTOR))
         features = self.perceptual(image)[0] - self.perceptual(restored)[0]
-        return image - restored, features
+        return (image - restored).abs(), features.abs()
 
     def classify(self, pixels: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        if not self.config["signed"]:
-            pixels, features = pixels.abs() - 0.5 / GAIN, features.abs()
-        return self.pixel_classifier(pixels * GAIN), self.feature_classifier(features)
+        return self.pixel_classifier(pixels * GAIN - 0.5), self.feature_classifier(features)
 
     def forward(self, face: Tensor) -> tuple[Tensor, Tensor]:
         """The log-odds, (n, 1), that each face is generated, and its pixel residual, (n, h, w)."""
         pixels, features = self.residuals(face)
         by_pixels, by_features = self.classify(pixels, features)
-        return (by_pixels + by_features) * 0.5, pixels.abs().mean(dim=1)
+        return (by_pixels + by_features) * 0.5, pixels.mean(dim=1)

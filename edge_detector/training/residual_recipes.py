@@ -29,7 +29,6 @@ SLIM: dict[str, Any] = {
     "stages": 2,
     "dense_blocks": 2,
     "feature_pool": 2,
-    "signed": True,
 }
 PERCEPTUAL_WEIGHT = 0.2
 GENTLE = 0.7
@@ -57,7 +56,7 @@ def train_residual(recipe: str, train: Portraits, run: Run, start: Start) -> Tra
     def restoring_loss(batch: Batch) -> Tensor:
         """Eq. 5."""
         pixels, features = network.residuals(batch["face"])
-        return pixels.abs().mean() + PERCEPTUAL_WEIGHT * features.float().abs().mean()
+        return pixels.mean() + PERCEPTUAL_WEIGHT * features.float().mean()
 
     def classifying_loss(batch: Batch) -> Tensor:
         with torch.no_grad():
@@ -69,14 +68,14 @@ def train_residual(recipe: str, train: Portraits, run: Run, start: Start) -> Tra
     stages = [
         Stage(
             "super-resolution",
-            0 if start.bundle else 0.08,
+            0 if start.bundle else 0.12,
             start.rate(2e-3),
             real_face,
             restoring_loss,
             0.0,
             dense=True,
         ),
-        Stage("classifiers", 0.92, start.rate(1e-3), any_face, classifying_loss, dense=True),
+        Stage("classifiers", 0.88, start.rate(1e-3), any_face, classifying_loss, dense=True),
     ]
     identity = start.identity(recipe, train.fingerprint()) | {"network": network.config}
     fit(network, stages, run, identity)
