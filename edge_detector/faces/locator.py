@@ -12,7 +12,7 @@ from edge_detector.faces.geometry import LANDMARK_SCALE, box_region, face_region
 from edge_detector.faces.landmarks import look
 from edge_detector.runtime.backend import Backend
 
-LOWEST_CONFIDENCE = 0.4
+LOWEST_CONFIDENCE = 0.45
 """For the root of the finder's score, times the landmark network's mean over two looks."""
 LOWEST_IF_TURNED = 0.8
 """Few faces lie on their side, so one that seems to must be plainer."""
