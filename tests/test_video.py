@@ -229,3 +229,21 @@ def test_a_camera_that_cannot_be_opened_gives_the_cause(source, cause):
 )
 def test_a_cameras_name_has_no_secret(address, shown):
     assert cameras.masked(address) == shown
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "flaw", "count", "told"),
+    [
+        (-3, None, 60, [("real", 5)]),
+        (-0.2, None, 60, [("real", 12)]),
+        (9, None, 60, [("generated", 5)]),
+        (0.5, None, 9, [("unsure", 6)]),
+        (-3, "face_unclear", 2, []),
+        (-3, "face_unclear", 9, [("unsure", 9)]),
+    ],
+)
+def test_when_a_visit_is_told(detector, monkeypatch, log_odds, flaw, count, told):
+    evidence, image = Evidence((0, 0, 1, 1), {}, log_odds, flaw), head()
+    monkeypatch.setattr(detector.scorer, "weigh", lambda faces: [evidence] * len(faces))
+    events = watch(detector, [Frame(i / 10, lambda: image) for i in range(count)], "door")
+    assert [(event.face.verdict, event.face.frames) for event in events] == told

@@ -66,10 +66,10 @@ class NetworkLocator:
     def follow(self, image: Pixels, faces: Sequence[Face]) -> list[Face | None]:
         places = [(image, face_region(face.landmarks, LANDMARK_SCALE)) for face in faces]
         return [
-            Face(fit.box_xyxy, fit.landmarks, fit.face, fit.covered)
+            Face(fit.box_xyxy, fit.landmarks, min(face.confidence, fit.face), fit.covered)
             if fit.upright and fit.face >= LOWEST_TO_FOLLOW
             else None
-            for fit in look(self.backend, places)
+            for face, fit in zip(faces, look(self.backend, places), strict=True)
         ]
 
 

@@ -22,7 +22,7 @@ from edge_detector.training.start import Start
 
 # Each recipe's steps and batch size, unless the command gives others.
 LENGTHS = {
-    "default": (10_000, 32),
+    "default": (7_500, 32),
     "chen2022": (5_000, 128),
     "finder": (10_000, 32),
     "landmarks": (16_000, 32),
