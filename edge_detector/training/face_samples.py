@@ -62,9 +62,7 @@ class FaceSamples:
         large = np.array([face.size >= 28 for _, face in pairs])
         self.for_finder = np.cumsum(weights * np.where(in_scene, 12, 1))
         self.decoys: list[tuple[LabelledPhoto, Array]] = []
-        # Faces in scenes that no teacher could fit are the ones most often taken for background.
-        hard = np.array([face.landmarks is None for _, face in pairs])
-        self.for_landmarks = np.cumsum(weights * np.where(in_scene, 3 + 9 * hard, 1) * large)
+        self.for_landmarks = np.cumsum(weights * np.where(in_scene, 3, 1) * large)
 
     def mine_decoys(self, backend: Backend) -> None:
         """Collect what an earlier finder takes for faces in the scenes, as hard negatives."""
