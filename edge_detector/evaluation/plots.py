@@ -50,6 +50,7 @@ def plot_robustness(rows: Sequence[Row], path: Path) -> None:
         axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
         axes.set_title(f"{title} (%)", fontsize=10)
         axes.margins(0.15, 0.01)
+        axes.set_xlim(0, max(axes.get_xlim()[1], 1))
     _save(figure, path)
 
 
