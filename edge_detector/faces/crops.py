@@ -69,6 +69,18 @@ def crop(image: Pixels, region: Region, width: int, height: int | None = None) -
     )
 
 
+def resized(image: Pixels, width: int, height: int) -> Pixels:
+    """The whole picture as a crop of (height, width, 3) pixels."""
+    high, wide = image.shape[:2]
+    return crop(image, Region(wide / 2, high / 2, wide, high), width, height)
+
+
+def pooled(image: Pixels, factor: int) -> Pixels:
+    """The picture averaged over squares of `factor` pixels, without the remainder."""
+    height, width = (side // factor for side in image.shape[:2])
+    return resized(image[: height * factor, : width * factor], width, height)
+
+
 def _cells(low: float, high: float, pool: int, length: int) -> tuple[int, int]:
     """The range of pooled pixels that sampling from `low` to `high` reads; never empty."""
     count = length // pool

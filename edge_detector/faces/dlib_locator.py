@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_detector.arrays import Pixels
 from edge_detector.errors import UnavailableError, needs_extra
-from edge_detector.faces.crops import Region, crop
+from edge_detector.faces.crops import resized
 from edge_detector.faces.locator import Face, same_face
 
 DEBIAN_PREDICTOR = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
@@ -47,7 +47,7 @@ class DlibLocator:
         copy = image
         if scale != 1:
             size = max(1, round(width * scale)), max(1, round(height * scale))
-            copy = crop(image, Region(width / 2, height / 2, width, height), *size)
+            copy = resized(image, *size)
         with self._lock:
             rectangles = self._detector(copy, 0)
         faces = []

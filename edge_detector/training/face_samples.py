@@ -11,7 +11,7 @@ from tqdm import tqdm
 from edge_detector.arrays import Array, Pixels
 from edge_detector.errors import DataError
 from edge_detector.face_labels import LabelledFace, LabelledPhoto
-from edge_detector.faces.crops import Region, crop
+from edge_detector.faces.crops import Region, crop, pooled, resized
 from edge_detector.faces.finding import STRIDE, UNIT, propose
 from edge_detector.faces.geometry import (
     KEYPOINTS,
@@ -70,8 +70,7 @@ class FaceSamples:
             pixels, pool = _pixels(photo)
             height, width = pixels.shape[:2]
             scale = max(1, 900 // max(height, width))
-            whole = Region(width / 2, height / 2, width, height)
-            boxes, _ = propose(backend, [crop(pixels, whole, width * scale, height * scale)])[0]
+            boxes, _ = propose(backend, [resized(pixels, width * scale, height * scale)])[0]
             self.decoys += [
                 (photo, box) for box in boxes * pool / scale if _is_background(box, photo)
             ]
@@ -189,14 +188,9 @@ def _is_background(box_xyxy: Array, photo: LabelledPhoto) -> bool:
 def _pixels(photo: LabelledPhoto) -> tuple[Pixels, int]:
     """The photo, pooled as far as leaves its smallest face 110 px; and the pooling factor."""
     pool = max(1, int(min((face.size for face in photo.faces), default=0) / 110))
-
-    def pooled() -> Pixels:
-        image = load_image(photo.path)
-        height, width = (side // pool * pool for side in image.shape[:2])
-        whole = Region(width / 2, height / 2, width, height)
-        return crop(image, whole, width // pool, height // pool)
-
-    return cached(photo.path, f"pooled by {pool}", pooled), pool
+    return cached(
+        photo.path, f"pooled by {pool}", lambda: pooled(load_image(photo.path), pool)
+    ), pool
 
 
 def _crop(photo: LabelledPhoto, region: Region, size: int) -> Pixels:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from edge_detector.arrays import Array, Pixels, Points
 from edge_detector.errors import DataError, InputError
 from edge_detector.evaluation.calibration import balanced
-from edge_detector.faces.crops import Region, crop
+from edge_detector.faces.crops import pooled
 from edge_detector.faces.geometry import face_region
 from edge_detector.faces.locator import Locator
 from edge_detector.labelled import Labelled
@@ -44,10 +44,7 @@ class Portrait:
         x0, y0, x1, y1 = (max(0, int(bound)) for bound in region.bounds())
 
         def cut() -> Pixels:
-            part = load_image(self.item.path)[y0:y1, x0:x1]
-            height, width = (side // pool * pool for side in part.shape[:2])
-            whole = Region(width / 2, height / 2, width, height)
-            return crop(part, whole, width // pool, height // pool)
+            return pooled(load_image(self.item.path)[y0:y1, x0:x1], pool)
 
         pixels = cached(self.item.path, f"part {x0} {y0} {x1} {y1} {pool}", cut)
         return pixels, (self.landmarks - (x0, y0)) / pool
