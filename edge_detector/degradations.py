@@ -1,6 +1,7 @@
 """What happens to pictures on their way to a user: resizing, compression and noise."""
 
 import io
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -43,6 +44,27 @@ def encode(image: Pixels, kind: str, **options: int) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(image).save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def h264(image: Pixels, crf: float, frames: int = 5) -> Pixels:
+    """The last frame of an H.264 clip, in which the picture drifts by 2 px a frame."""
+    import av
+
+    height, width = (max(2, side // 2 * 2) for side in image.shape[:2])
+    padded = cv2.copyMakeBorder(image, 0, 1, 0, 2 * frames, cv2.BORDER_REPLICATE)
+    encoder = av.VideoCodecContext.create("libx264", "w")
+    encoder.options = {"crf": str(crf), "preset": "veryfast"}
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+    encoder.framerate, encoder.thread_count = Fraction(30), 1
+    packets = []
+    for shift in range(2 * frames - 2, -1, -2):
+        pixels = np.ascontiguousarray(padded[:height, shift : shift + width], np.uint8)
+        packets += encoder.encode(av.VideoFrame.from_ndarray(pixels, "rgb24"))
+    decoder = av.VideoCodecContext.create("h264", "r")
+    decoder.thread_count = 1
+    stream = [*packets, *encoder.encode(), None]
+    last = [frame for packet in stream for frame in decoder.decode(packet)][-1]
+    return last.to_ndarray(format="rgb24")
 
 
 def add_noise(image: Pixels, deviation: float, random: np.random.Generator) -> Pixels:

@@ -3,12 +3,14 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from copy import copy
 from pathlib import Path
 
 from edge_detector.arrays import Pixels
+from edge_detector.checkin.session import CheckIn
 from edge_detector.cues.fusion import Rule
 from edge_detector.cues.scoring import Scorer
-from edge_detector.errors import EdgeDetectError, UnavailableError
+from edge_detector.errors import EdgeDetectError, UnavailableError, known
 from edge_detector.faces.locator import Locator, NetworkLocator
 from edge_detector.following import Follower
 from edge_detector.media.images import ImageSource, load_image
@@ -34,7 +36,8 @@ class Detector:
     `model` is a bundle's folder; the shipped one by default. `backend` is `auto`, `tensorrt`,
     `torch` or `cpu`. `landmarks` is `bundle`, or `dlib` with an optional `predictor` file.
     `explain` computes every cue and keeps each face's crops. `rule` decides by GLFNet's rule, with
-    those limits, in place of the bundle's fusion.
+    those limits, in place of the bundle's fusion. `spoof` also asks whether each face is a print
+    or a screen.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class Detector:
         predictor: str | os.PathLike[str] | None = None,
         explain: bool = False,
         rule: Rule | None = None,
+        spoof: bool = False,
     ) -> None:
         if landmarks not in ("bundle", "dlib"):
             raise UnavailableError(f"no landmarks {landmarks!r}: choose bundle or dlib")
@@ -54,6 +58,8 @@ class Detector:
         self.bundle = Bundle(model)
         self.backend = open_backend(backend, self.bundle)
         self.scorer = Scorer(self.backend, rule, explain)
+        if spoof:
+            self.scorer = self.scorer.with_spoof()
         self.locator: Locator = NetworkLocator(self.backend)
         if landmarks == "dlib":
             from edge_detector.faces.dlib_locator import DlibLocator
@@ -66,7 +72,7 @@ class Detector:
 
         Input that cannot be read gives the verdict `error`, with the cause; it does not raise.
         """
-        return self._analyze_batch([source])[0]
+        return self.analyze_batch([source])[0]
 
     def analyze_many(
         self, sources: Iterable[ImageSource], workers: int | None = None
@@ -74,11 +80,21 @@ class Detector:
         """One result for each source, in order, from batches on `workers` threads (all cores)."""
         if isinstance(sources, str | bytes | os.PathLike):
             raise TypeError("analyze_many takes several sources; for one, call analyze")
-        return map_batches(self._analyze_batch, sources, BATCH_SIZE, workers)
+        return map_batches(self.analyze_batch, sources, BATCH_SIZE, workers)
 
     def follower(self) -> Follower:
         """A fresh set of tracks, for the frames of one camera."""
         return Follower(self.locator, self.scorer)
+
+    def check_in(self, challenge: bool = True, start: float | None = None) -> CheckIn:
+        """Begin one visitor's check-in. It always looks for prints and screens."""
+        return CheckIn(Follower(self.locator, self.scorer.with_spoof()), challenge, start)
+
+    def with_spoof(self) -> "Detector":
+        """The same detector, on the same back end, as if made with `spoof=True`."""
+        other = copy(self)
+        other.scorer = self.scorer.with_spoof()
+        return other
 
     def failure(self, path: str | None, error: EdgeDetectError) -> Result:
         """The `error` result for `path`."""
@@ -94,7 +110,8 @@ class Detector:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _analyze_batch(self, sources: list[ImageSource]) -> list[Result]:
+    def analyze_batch(self, sources: list[ImageSource]) -> list[Result]:
+        """One result for each source, on the calling thread."""
         outcomes: dict[int, list[FaceResult] | EdgeDetectError] = {}
         waiting: dict[int, Pixels] = {}
         paths = [os.fsdecode(s) if isinstance(s, str | os.PathLike) else None for s in sources]
@@ -105,7 +122,7 @@ class Detector:
                 else:
                     waiting[index] = load_image(source)
             except Exception as error:
-                outcomes[index] = _known(error)
+                outcomes[index] = known(error)
             pixels = sum(image.size for image in waiting.values()) // 3
             if pixels >= BATCH_PIXELS or index == len(sources) - 1:
                 outcomes.update(zip(waiting, self._screen(list(waiting.values())), strict=True))
@@ -125,18 +142,10 @@ class Detector:
             return [[self.scorer.judge(next(weighed)) for _ in faces] for faces in found]
         except Exception as error:
             # One by one, so that only the picture at fault gets the error.
-            return [self._screen([image])[0] for image in images] if images[1:] else [_known(error)]
+            return [self._screen([image])[0] for image in images] if images[1:] else [known(error)]
 
     def _screen_video(self, path: str) -> list[FaceResult]:
         follower, ended = self.follower(), []
         for frame in sample(read_video(path), VIDEO_INTERVAL):
             ended += [u.face for u in follower.update(frame.pixels(), frame.time) if u.ended]
         return ended + [update.face for update in follower.finish()]
-
-
-def _known(error: Exception) -> EdgeDetectError:
-    """Whatever goes wrong with one file, such as a lack of memory, is that file's error."""
-    if isinstance(error, EdgeDetectError):
-        return error
-    log.debug("Unexpected error", exc_info=error)
-    return EdgeDetectError(f"unexpected failure: {error!r}")

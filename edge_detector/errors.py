@@ -1,5 +1,6 @@
 """The errors that the package raises. Each has a stable code and a message for people."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +27,18 @@ class DataError(EdgeDetectError):
     code = "bad_data"
 
 
+class SettingsError(EdgeDetectError):
+    """A setting is unknown or has a value that cannot work."""
+
+    code = "bad_setting"
+
+
+class StorageError(EdgeDetectError):
+    """The event queue or a results file cannot be opened or written."""
+
+    code = "storage_failed"
+
+
 class BundleError(EdgeDetectError):
     """A model bundle is missing, damaged or of an unknown format."""
 
@@ -42,6 +55,14 @@ class InferenceError(EdgeDetectError):
     """A network failed, or gave an answer that cannot be trusted."""
 
     code = "inference_failed"
+
+
+def known(error: Exception) -> EdgeDetectError:
+    """Whatever goes wrong with one input, such as a lack of memory, is that input's error."""
+    if isinstance(error, EdgeDetectError):
+        return error
+    logging.getLogger(__name__).debug("Unexpected error", exc_info=error)
+    return EdgeDetectError(f"unexpected failure: {error!r}")
 
 
 @contextmanager

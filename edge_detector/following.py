@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from edge_detector.arrays import Pixels
 from edge_detector.cues.pooling import Pool
 from edge_detector.cues.scoring import Scorer
-from edge_detector.faces.locator import Locator
+from edge_detector.faces.locator import Face, Locator
 from edge_detector.faces.tracks import Track, Tracker
 from edge_detector.results import FaceResult
 
@@ -43,13 +43,15 @@ class Follower:
     def __init__(self, locator: Locator, scorer: Scorer) -> None:
         self._tracker, self._scorer = Tracker(locator), scorer
         self._states: dict[int, _State] = {}
+        self._seen: list[Track] = []
 
     def update(self, image: Pixels, time: float) -> list[Update]:
         """Take the RGB frame at `time` seconds."""
         seen, ended = self._tracker.update(image, time)
+        self._seen = seen
         due = [track for track in seen if self._states.setdefault(track.id, _State()).due(time)]
-        weighed = self._scorer.weigh([(image, track.face) for track in due])
         updates = self._end(ended)
+        weighed = self._scorer.weigh([(image, track.face) for track in due])
         for track, evidence in zip(due, weighed, strict=True):
             state = self._states[track.id]
             state.pool.add(evidence)
@@ -57,8 +59,13 @@ class Follower:
             updates.append(self._report(track, state.pool, ended=False))
         return updates
 
+    def visible(self) -> list[tuple[Face, FaceResult]]:
+        """Where each face of the last frame is, and its pooled result so far."""
+        return [(t.face, self._report(t, self._states[t.id].pool, False).face) for t in self._seen]
+
     def finish(self) -> list[Update]:
         """End all tracks."""
+        self._seen = []
         return self._end(self._tracker.finish())
 
     def _end(self, tracks: list[Track]) -> list[Update]:

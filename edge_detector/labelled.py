@@ -11,6 +11,8 @@ from edge_detector.errors import DataError
 from edge_detector.scan.files import Unlisted, walk
 
 LABELS = {"real": False, "generated": True, "fake": True}
+ATTACKS = {"live": False, "spoof": True, "real": False, "print": True, "replay": True}
+"""The labels for the recipe `spoof`."""
 SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 SPLITS |= {"training": "train", "unseen": "unseen", "": ""}
 COLUMNS = ("path", "label", "source", "group", "split")
@@ -20,6 +22,7 @@ COLUMNS = ("path", "label", "source", "group", "split")
 class Labelled:
     path: Path
     generated: bool
+    """Among attacks, whether it is a print or a screen."""
     source: str
     group: str
     """One person, photo or latent. A group stays on one side of every split."""
@@ -32,18 +35,24 @@ class Labelled:
         return zlib.crc32(ascii((salt, self.group)).encode()) / 2**32
 
 
-def read_labelled(path: Path) -> list[Labelled]:
-    items = _from_folders(path) if path.is_dir() else _from_list(path)
+def classes(labels: dict[str, bool]) -> tuple[str, str]:
+    """The usual names of the harmless class and of the other."""
+    harmless, other, *_ = labels
+    return harmless, other
+
+
+def read_labelled(path: Path, labels: dict[str, bool] = LABELS) -> list[Labelled]:
+    items = (_from_folders if path.is_dir() else _from_list)(path, labels)
     if not items:
         raise DataError(f"{path} names no pictures")
     return items
 
 
-def _from_folders(root: Path) -> list[Labelled]:
+def _from_folders(root: Path, labels: dict[str, bool]) -> list[Labelled]:
     """A folder inside `real/` or `generated/` names a source."""
-    folders = [p for p in sorted(root.iterdir()) if p.is_dir() and p.name.lower() in LABELS]
+    folders = [p for p in sorted(root.iterdir()) if p.is_dir() and p.name.lower() in labels]
     if not folders:
-        raise DataError(f"{root} has no `real` or `generated` folder")
+        raise DataError(f"{root} has no `{'` or `'.join(classes(labels))}` folder")
     items = []
     for folder in folders:
         for found in walk([str(folder)]):
@@ -53,12 +62,12 @@ def _from_folders(root: Path) -> list[Labelled]:
                 parts = Path(found).relative_to(root).parts
                 source = parts[1] if parts[2:] else parts[0].lower()
                 items.append(
-                    Labelled(Path(found), LABELS[parts[0].lower()], source, "/".join(parts))
+                    Labelled(Path(found), labels[parts[0].lower()], source, "/".join(parts))
                 )
     return items
 
 
-def _from_list(path: Path) -> list[Labelled]:
+def _from_list(path: Path, labels: dict[str, bool]) -> list[Labelled]:
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:
@@ -72,7 +81,7 @@ def _from_list(path: Path) -> list[Labelled]:
             names = ([cell.lower() for cell in row] for row in rows)
             if header := next((row for row in names if {"path", "label"} <= set(row)), None):
                 return [
-                    _item(path, reader.line_num, header, row)
+                    _item(path, reader.line_num, header, row, labels)
                     for row in rows
                     if any(row) and [cell.lower() for cell in row] != header
                 ]
@@ -81,13 +90,16 @@ def _from_list(path: Path) -> list[Labelled]:
     raise DataError(f"{path} has no header with the columns `path` and `label`")
 
 
-def _item(listing: Path, line: int, header: list[str], row: list[str]) -> Labelled:
+def _item(
+    listing: Path, line: int, header: list[str], row: list[str], labels: dict[str, bool]
+) -> Labelled:
     cells = dict.fromkeys(COLUMNS, "") | dict(zip(header, row, strict=False))
     label, split, where = cells["label"].lower(), cells["split"].lower(), f"{listing}, line {line}"
     if not cells["path"]:
         raise DataError(f"{where}: the path is empty")
-    if label not in LABELS:
-        raise DataError(f"{where}: the label {cells['label']!r} is not `real` or `generated`")
+    if label not in labels:
+        known = "` or `".join(classes(labels))
+        raise DataError(f"{where}: the label {cells['label']!r} is not `{known}`")
     if split not in SPLITS:
         raise DataError(f"{where}: the split {cells['split']!r} is not train, val, test or unseen")
     path = listing.parent / cells["path"]
@@ -95,8 +107,8 @@ def _item(listing: Path, line: int, header: list[str], row: list[str]) -> Labell
         path = listing.parent / cells["path"].replace("\\", "/")
     return Labelled(
         path,
-        LABELS[label],
-        cells["source"] or ("generated" if LABELS[label] else "real"),
+        labels[label],
+        cells["source"] or classes(labels)[labels[label]],
         cells["group"] or cells["path"],
         SPLITS[split],
         {name: value for name, value in cells.items() if name and value and name not in COLUMNS},

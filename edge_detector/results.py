@@ -34,6 +34,8 @@ MESSAGES = {
     "too_bright": "The face is overexposed: move out of direct light.",
     "too_blurry": "The face is too blurry: hold still, or clean the lens.",
     "inconclusive": "The score lies between the thresholds for real and generated.",
+    "monochrome": "The picture has no colour, so a print or a screen cannot be ruled out.",
+    "maybe_spoof": "A print or a screen cannot be ruled out: step back, into even light.",
     "too_few_frames": "The face was seen too briefly: stay in view.",
 }
 
@@ -62,6 +64,8 @@ class FaceResult:
     frames: int | None = None
     """In a video, the number of frames that were pooled."""
     exhibits: Exhibits | None = field(default=None, compare=False, repr=False)
+    spoof_score: float | None = None
+    """0 to 1, higher meaning a print or a screen; None unless that was asked."""
 
     @property
     def message(self) -> str | None:
@@ -87,20 +91,21 @@ class Result:
     backend: str
     faces: list[FaceResult] = field(default_factory=list)
     """Largest first."""
+    spoof_score: float | None = None
 
     @classmethod
     def of_faces(
         cls, path: str | None, faces: Sequence[FaceResult], model: str, backend: str
     ) -> "Result":
-        """`generated` if any face is; otherwise as the largest face."""
+        """`generated` or `spoof` if any face is; otherwise as the largest face."""
         if not faces:
             return cls(path, Verdict.NO_FACE, None, None, None, model, backend)
         ordered = sorted(faces, key=lambda face: -face.area)
+        spoofs = [face for face in ordered if face.verdict is Verdict.SPOOF]
         flagged = [face for face in ordered if face.verdict is Verdict.GENERATED]
-        face = max(flagged, key=lambda face: face.score, default=ordered[0])
-        return cls(
-            path, face.verdict, face.score, face.reason, face.message, model, backend, ordered
-        )
+        face = max(flagged, key=lambda face: face.score, default=(spoofs or ordered)[0])
+        outcome = face.verdict, face.score, face.reason, face.message
+        return cls(path, *outcome, model, backend, ordered, face.spoof_score)
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `scan --format jsonl` prints: plain types, and no NaN."""
@@ -118,6 +123,7 @@ def _outcome(result: FaceResult | Result) -> dict[str, Any]:
     return {
         "verdict": result.verdict.value,
         "score": result.score,
+        **({} if result.spoof_score is None else {"spoof_score": result.spoof_score}),
         "reason": result.reason,
         "message": result.message,
     }

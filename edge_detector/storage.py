@@ -15,6 +15,10 @@ def cache_folder(name: str) -> Path:
     return Path(root) / name
 
 
+def state_folder() -> Path:
+    return Path(platformdirs.user_state_dir("edge-detect"))
+
+
 @contextmanager
 def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is whole."""

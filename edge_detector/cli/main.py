@@ -5,15 +5,17 @@ import logging
 import sys
 
 import typer
+from tqdm import tqdm
 
-from edge_detector.cli import bench, evaluating, models, screening
+from edge_detector.cli import bench, evaluating, models, screening, watching
 from edge_detector.cli.output import printable
-from edge_detector.errors import EdgeDetectError, InferenceError, InputError
+from edge_detector.errors import EdgeDetectError, InferenceError, InputError, StorageError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
-app.callback(invoke_without_command=True)(screening.screen_camera)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.callback(invoke_without_command=True)(watching.screen_camera)
 for command in (
     screening.scan,
+    watching.doctor,
     evaluating.evaluate,
     evaluating.calibrate,
     bench.bench,
@@ -26,14 +28,23 @@ engines.command("build")(models.engines_build)
 app.add_typer(engines, name="engines")
 
 
+class _LogLines(logging.Handler):
+    """Above any progress bar, and with no control characters from a name."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(printable(record.getMessage()), sys.stderr)
+
+
 def main() -> None:
     log = logging.getLogger("edge_detector")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.handlers, log.propagate = [_LogLines()], False
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="edge-detect")
     except (EdgeDetectError, OSError) as error:
-        log.error("Error: %s", printable(str(error)))
-        sys.exit(1 if isinstance(error, InputError | InferenceError | OSError) else 2)
+        log.error("Error: %s", error)
+        sys.exit(
+            1 if isinstance(error, InputError | InferenceError | StorageError | OSError) else 2
+        )

@@ -26,13 +26,14 @@ class Recipe(str, Enum):
     residual = "residual"
     glfnet = "glfnet"
     fusion = "fusion"
+    spoof = "spoof"
 
 
 def train(
     data: Annotated[
         Path,
         typer.Argument(
-            help="A CSV list, or a folder with real/ and generated/; "
+            help="A CSV list, or a folder with real/ and generated/ (for spoof, live/ and spoof/); "
             "for the finder, the landmarks and the eyes, JSON Lines of labels."
         ),
     ],
@@ -54,6 +55,10 @@ def train(
         Path | None,
         typer.Option("--from", metavar="BUNDLE", help="Fine-tune this bundle's network."),
     ] = None,
+    teacher: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, help="MiniFASNet in ONNX, for the recipe spoof."),
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     workers: Annotated[int | None, typer.Option(min=0, help="Processes that load data.")] = None,
     model: options.Model = None,
@@ -67,7 +72,7 @@ def train(
         from edge_detector.training.start import Start
     out = out or Path("runs", recipe.value)
     run = recipes.plan(recipe.value, out, steps, batch_size, seed, device, workers)
-    source = recipes.Data(data, weights, model, landmarks.value, predictor)
+    source = recipes.Data(data, weights, model, landmarks.value, predictor, teacher)
     recipes.train(recipe.value, source, run, Start(pretrained, Bundle(origin) if origin else None))
     log.info("Done. Make a bundle with: edge-detect export %s --out DIR", out)
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from edge_detector.cues.fusion import Rule
+from edge_detector.results import Verdict
 
 
 class BackendName(str, Enum):
@@ -38,6 +39,10 @@ Landmarks = Annotated[
 Predictor = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="dlib's 68-point predictor; Debian's by default."),
+]
+FailOn = Annotated[
+    list[Verdict] | None,
+    typer.Option(help="Exit with 3 if this verdict comes up; may be repeated."),
 ]
 Explain = Annotated[bool, typer.Option("--explain", help="Compute every cue for every face.")]
 Sheets = Annotated[

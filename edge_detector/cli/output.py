@@ -3,14 +3,17 @@
 import csv
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+import typer
 from tqdm import tqdm
 
 from edge_detector.cli.options import FormatName
 from edge_detector.cues.fusion import CUES
+from edge_detector.results import Verdict
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,12 @@ class Column:
     style: str = ""
     """A format specification, for the table."""
     title: str = ""
+
+
+OUTCOME = Column("verdict", 9), Column("score", 6, ".4f"), Column("reason", 18)
+SPOOF = Column("spoof_score", 11, ".4f")
+CUE_COLUMNS = [Column(name, len(name), ".3f") for name in CUES]
+CSV_OUTCOME = "verdict", "score", "reason", "message"
 
 
 class Printer:
@@ -60,6 +69,13 @@ class Printer:
             tqdm.write(text)  # Above the progress bar.
         else:
             print(text, flush=True)
+
+
+def finish(counts: Counter[str], fail_on: list[Verdict] | None) -> NoReturn:
+    """Exit with the status that these counts of verdicts call for."""
+    if any(counts[verdict.value] for verdict in fail_on or ()):
+        raise typer.Exit(3)
+    raise typer.Exit(1 if counts["error"] else 0)
 
 
 def printable(text: str) -> str:

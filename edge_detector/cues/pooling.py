@@ -13,17 +13,23 @@ class _Mean:
         self.count, self.log_odds = 0, 0.0
         self.sums: dict[str, float] = defaultdict(float)
         self.counts: Counter[str] = Counter()
+        self.spoof_sum = 0.0
+        self.doubts: Counter[str | None] = Counter()
 
     def add(self, evidence: Evidence) -> None:
         self.count, self.last = self.count + 1, evidence
         self.log_odds += (evidence.log_odds - self.log_odds) / self.count
+        self.spoof_sum += evidence.spoof_log_odds or 0.0
+        self.doubts[evidence.spoof_doubt] += 1
         for name, value in evidence.cues.items():
             self.sums[name] += value or 0.0
             self.counts[name] += value is not None
 
     def evidence(self, flaw: str | None) -> Evidence:
         cues = {k: self.sums[k] / count if count else None for k, count in self.counts.items()}
-        return Evidence(self.last.box, cues, self.log_odds, flaw, self.last.exhibits)
+        spoof = None if self.last.spoof_log_odds is None else self.spoof_sum / self.count
+        doubt = self.doubts.most_common(1)[0][0]
+        return Evidence(self.last.box, cues, self.log_odds, flaw, self.last.exhibits, spoof, doubt)
 
 
 class Pool:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edge_detector.arrays import Array, Pixels, sigmoid
-from edge_detector.cues import eyes
-from edge_detector.cues.fusion import CUES, NETWORK_CUES, Cues, Fusion, read_fusion
-from edge_detector.errors import BundleError, InferenceError
+from edge_detector.cues import eyes, spoof
+from edge_detector.cues.fusion import CUES, NETWORK_CUES, Cues, Fusion, Thresholds, read_fusion
+from edge_detector.errors import BundleError, InferenceError, SettingsError
 from edge_detector.faces.crops import crop
 from edge_detector.faces.geometry import CropGeometry, face_crops, face_region
 from edge_detector.faces.locator import Face
@@ -27,6 +28,9 @@ class Evidence:
     log_odds: float
     flaw: str | None
     exhibits: Exhibits | None = None
+    spoof_log_odds: float | None = None
+    spoof_doubt: str | None = None
+    """The reason code for calling this face no spoof, whatever its score."""
 
 
 @dataclass
@@ -49,6 +53,29 @@ class Scorer:
             self.fusion = fusion or read_fusion(backend.bundle.settings)
         except (KeyError, TypeError, ValueError) as error:
             raise BundleError(f"{backend.bundle.folder} has bad settings: {error!r}") from error
+        self.thresholds = self.fusion.thresholds
+        self.spoof: spoof.SpoofCheck | None = None
+
+    def with_spoof(self) -> "Scorer":
+        """A copy that also asks whether each face is a print or a screen."""
+        other = copy(self)
+        other.spoof = self.spoof or spoof.SpoofCheck.of(self.backend.bundle)
+        return other
+
+    def with_thresholds(
+        self, real: float | None, generated: float | None, spoof: float | None
+    ) -> "Scorer":
+        """A copy with other thresholds; None keeps one."""
+        other = copy(self)
+        generated = self.thresholds.generated if generated is None else generated
+        real = min(self.thresholds.real, generated) if real is None else real
+        try:
+            other.thresholds = Thresholds(real, generated)
+        except ValueError as error:
+            raise SettingsError(str(error)) from error
+        if self.spoof and spoof is not None:
+            other.spoof = replace(self.spoof, live=min(self.spoof.live, spoof), spoof=spoof)
+        return other
 
     def weigh(self, faces: Sequence[tuple[Pixels, Face]]) -> list[Evidence]:
         if not faces:
@@ -70,13 +97,27 @@ class Scorer:
         if undecided:
             self._add_residuals(undecided)
             self._add_eyes(undecided)
-        return [self._evidence(case) for case in cases]
+        weighed = [self._evidence(case) for case in cases]
+        if self.spoof is None:
+            return weighed
+        return [
+            replace(evidence, spoof_log_odds=log_odds, spoof_doubt=spoof.doubt(*pair))
+            for evidence, pair, log_odds in zip(
+                weighed, faces, self.spoof.log_odds(self.backend, faces), strict=True
+            )
+        ]
 
     def judge(
         self, evidence: Evidence, track: int | None = None, frames: int | None = None
     ) -> FaceResult:
         score = float(sigmoid(evidence.log_odds))
-        verdict, reason = self.fusion.thresholds.judge(score)
+        verdict, reason = self.thresholds.judge(score)
+        spoof_score = None
+        if self.spoof and evidence.spoof_log_odds is not None:
+            spoof_score = float(sigmoid(evidence.spoof_log_odds))
+            objection = self.spoof.objection(spoof_score, evidence.spoof_doubt)
+            if objection and verdict is not Verdict.GENERATED:
+                verdict, reason = objection
         if evidence.flaw:
             verdict, reason = Verdict.UNSURE, evidence.flaw
         cues = {
@@ -84,7 +125,15 @@ class Scorer:
             for name, value in evidence.cues.items()
         }
         return FaceResult(
-            evidence.box, verdict, score, reason, cues, track, frames, evidence.exhibits
+            evidence.box,
+            verdict,
+            score,
+            reason,
+            cues,
+            track,
+            frames,
+            evidence.exhibits,
+            spoof_score,
         )
 
     def _add_residuals(self, cases: list[_Case]) -> None:

@@ -28,6 +28,13 @@ def fit_logistic(features: Array, generated: Array, weights: Array) -> tuple[Arr
     return fitted[:-1] / spread, float(fitted[-1])
 
 
+def calibrate(logits: Array, generated: Array, weights: Array) -> tuple[float, float, float]:
+    """The weight and bias that turn a network's logits into log-odds, and the threshold."""
+    (weight,), bias = fit_logistic(logits[:, None], generated, weights)
+    scores = sigmoid(weight * logits[~generated] + bias)
+    return float(weight), bias, max(0.5, threshold_for(scores, weights[~generated], FALSE_ALARMS))
+
+
 def threshold_for(real_scores: Array, weights: Array, false_alarms: float) -> float:
     """The lowest threshold that flags no more than `false_alarms` of the real faces' weight."""
     order = np.argsort(-real_scores)

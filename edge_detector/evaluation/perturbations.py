@@ -1,6 +1,5 @@
 """What both papers, the web and video codecs do to pictures. Each applies to both classes alike."""
 
-import io
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from edge_detector.arrays import Array, Pixels
-from edge_detector.degradations import add_noise, encode, rescale
+from edge_detector.degradations import add_noise, encode, h264, rescale
 from edge_detector.errors import DataError
 from edge_detector.media.images import load_image
 
@@ -85,23 +84,6 @@ def _rings(image: Pixels) -> Array:
     return rings
 
 
-def _h264(image: Pixels, crf: float, _: Context) -> Pixels:
-    """The last of five H.264 frames, in which the picture drifts by 2 px each."""
-    import av
-
-    height, width = (max(2, side // 2 * 2) for side in image.shape[:2])
-    padded, clip = cv2.copyMakeBorder(image, 0, 1, 0, 9, cv2.BORDER_REPLICATE), io.BytesIO()
-    with av.open(clip, "w", "matroska") as container:
-        stream = container.add_stream("libx264", 30, {"crf": str(crf), "preset": "veryfast"})
-        stream.width, stream.height, stream.codec_context.thread_count = width, height, 1
-        for shift in (8, 6, 4, 2, 0):
-            pixels = np.ascontiguousarray(padded[:height, shift : shift + width], np.uint8)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
-        container.mux(stream.encode())
-    with av.open(io.BytesIO(clip.getvalue()), "r") as reader:
-        return list(reader.decode(video=0))[-1].to_ndarray(format="rgb24")
-
-
 KINDS = {
     "jpeg": Kind(_jpeg, 1, 100, (90, 70, 50)),
     "gamma": Kind(_gamma, 0.1, 10, (1.1, 1.4, 1.7)),
@@ -113,7 +95,7 @@ KINDS = {
     ),
     "reduce": Kind(_reduce, 16, 20_000, ()),
     "avatar": Kind(_avatar, 16, 20_000, (400, 200, 128, 64)),
-    "h264": Kind(_h264, 0, 51, (23, 30)),
+    "h264": Kind(lambda image, crf, _: h264(image, crf), 0, 51, (23, 30)),
     "+E": Kind(_equalise, 1, 1, (1,)),
     "+P": Kind(_chain, 1, 1, (1,)),
 }

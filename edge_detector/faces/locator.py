@@ -73,6 +73,26 @@ class NetworkLocator:
         ]
 
 
+@dataclass(frozen=True)
+class Within:
+    """A locator of the faces whose centre lies in `area`: x0, y0, x1, y1, from 0 to 1."""
+
+    locator: Locator
+    area: tuple[float, float, float, float]
+
+    def find(self, images: Sequence[Pixels]) -> list[list[Face]]:
+        found = zip(images, self.locator.find(images), strict=True)
+        return [[face for face in faces if self._holds(image, face)] for image, faces in found]
+
+    def follow(self, image: Pixels, faces: Sequence[Face]) -> list[Face | None]:
+        moved = self.locator.follow(image, faces)
+        return [face if face and self._holds(image, face) else None for face in moved]
+
+    def _holds(self, image: Pixels, face: Face) -> bool:
+        x, y = ((face.box_xyxy[:2] + face.box_xyxy[2:]) / 2 / image.shape[1::-1]).clip(0, 1)
+        return bool(self.area[0] <= x <= self.area[2] and self.area[1] <= y <= self.area[3])
+
+
 def same_face(one: Face, other: Face) -> bool:
     """Whether two sets of landmarks lie on the same spot."""
     boxes = [np.r_[f.landmarks.min(axis=0), f.landmarks.max(axis=0)] for f in (one, other)]

@@ -1,137 +1,135 @@
-"""Frames from what `--camera` names: a device, a stream address or a video file."""
+"""Live cameras: the newest sound frame, within deadlines, from a process that can be replaced."""
 
-import re
+import json
+import logging
+import select
+import socket
+import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
+from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import numpy as np
 
-from edge_detector.errors import InputError
-from edge_detector.media.videos import Frame, decode, read_video
+from edge_detector.arrays import Pixels
+from edge_detector.errors import InputError, SettingsError, UnavailableError
+from edge_detector.media.capture import RELEASE_WITHIN
+from edge_detector.media.frame_checks import Repeats, smeared
 
-TIMEOUT = 5.0
-"""Seconds without a frame before a live source counts as lost."""
-OPEN_TIMEOUT = 20.0
-SCHEMES = ("rtsp", "rtsps", "http", "https")
+log = logging.getLogger(__name__)
 
-
-def open_camera(source: str) -> Iterator[Frame]:
-    """A file gives every frame and ends. A live source gives only its newest, and never ends."""
-    scheme = source.partition("://")[0].lower() if "://" in source else ""
-    if scheme in SCHEMES:
-        return newest(_stream(source), masked(source))
-    if scheme == "csi":
-        return newest(_device(_csi_pipeline(source), cv2.CAP_GSTREAMER, source), source)
-    if scheme:
-        raise InputError(f"unknown kind of camera {scheme}://; use csi, {', '.join(SCHEMES)}")
-    if source.isdecimal():
-        return newest(_device(int(source), cv2.CAP_ANY, source), source)
-    if Path(source).is_char_device():
-        return newest(_device(str(Path(source).resolve()), cv2.CAP_V4L2, source), source)
-    return read_video(source)
+TIMEOUT = 4.0
+"""Seconds without a sound, new frame before a camera counts as lost."""
+SCHEMES = ("csi", "rtsp", "rtsps", "http", "https")
+STABLE_NAMES = Path("/dev/v4l/by-id")
+CAPTURE = sys.executable, "-m", "edge_detector.media.capture"
 
 
-def masked(source: str) -> str:
-    """The address without its user, password or query, any of which may be a secret."""
-    if "://" not in source:
-        return source
-    scheme, _, rest = source.partition("://")
-    # An @ after a ? may end a password, or lie in the query: then neither side is safe to show.
-    before, _, place = rest.rpartition("@")
-    if re.search(r"/.*[?&;=]", before):
-        return f"{scheme}://"
-    return f"{scheme}://" + re.split(r"(?i)[?&;]|(?:user|pass|pwd|token|key)\w*=", place)[0]
+def is_live(source: str) -> bool:
+    path = Path(source)
+    if "://" in source or source.isdecimal():
+        return True
+    with suppress(OSError):
+        absent = not path.exists() and (source.startswith("/dev/") or path.is_symlink())
+        return path.is_char_device() or path.is_fifo() or (absent and not path.suffix[1:].isalpha())
+    return False
 
 
-def newest(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
-    """Read `frames` on a thread, and drop those that the consumer is too slow for."""
-    arrived, stop = threading.Condition(), threading.Event()
-    latest: list[Frame | Exception] = []
-
-    def offer(item: Frame | Exception) -> None:
-        with arrived:
-            latest[:] = [item]
-            arrived.notify()
-
-    def read() -> None:
-        try:
-            for frame in frames:
-                if stop.is_set():
-                    return
-                offer(Frame(time.monotonic(), frame.pixels))
-            offer(InputError(f"camera {name} stopped sending frames", "camera_lost"))
-        except Exception as error:
-            offer(error)
-        finally:
-            getattr(frames, "close", int)()
-
-    reader = threading.Thread(target=read, name="camera", daemon=True)
-    reader.start()
-    patience = OPEN_TIMEOUT
-    try:
-        while True:
-            with arrived:
-                if not arrived.wait_for(lambda: latest, patience):
-                    raise InputError(
-                        f"camera {name} sent no frame for {patience:g} s", "camera_lost"
-                    )
-                item, patience = latest.pop(), TIMEOUT
-            if isinstance(item, Exception):
-                raise item
-            yield item
-    finally:
-        stop.set()
-        reader.join(1)
+def has_gstreamer() -> bool:
+    return bool(cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER))
 
 
-def _device(device: int | str, api: int, name: str) -> Iterator[Frame]:
-    capture = cv2.VideoCapture(device, api)
-    try:
-        if not capture.isOpened():
-            raise InputError(
-                f"cannot open camera {name}: check that it is plugged in, that no other program "
-                "holds it, and that this user is in the `video` group",
-                "camera_unavailable",
+class LiveCamera:
+    """Raises at once for a source that can never work."""
+
+    def __init__(self, source: str) -> None:
+        scheme, separator, rest = source.partition("://")
+        if separator and (scheme := scheme.lower()) not in SCHEMES:
+            raise SettingsError(f"unknown kind of camera {scheme}://; use {', '.join(SCHEMES)}")
+        if separator and scheme == "csi":
+            if not rest.isdecimal():
+                raise SettingsError("a CSI camera is named by its sensor: use csi://0 or csi://1")
+            if not has_gstreamer():
+                raise UnavailableError(
+                    "a CSI camera needs JetPack's OpenCV, which has GStreamer: uninstall the "
+                    "opencv-python wheels, and make the environment with --system-site-packages"
+                )
+        self.source, self.damaged = scheme + separator + rest, 0
+        self._repeats = Repeats()  # Outlives a connection: a frozen picture is not new again.
+
+    def frames(
+        self, stop: threading.Event, patience: float = TIMEOUT
+    ) -> Generator[tuple[Pixels, float], None, None]:
+        """Frames and their arrival on the monotonic clock, until `stop` or an `InputError`.
+
+        `patience` is the wait for the first frame.
+        """
+        self._pin()
+        link, far_end = socket.socketpair()
+        with far_end:
+            # Native libraries print addresses, password and all, so their output goes nowhere.
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(
+                CAPTURE, stdin=far_end, stdout=quiet, stderr=quiet, start_new_session=True
             )
-        if api != cv2.CAP_GSTREAMER:
-            capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
-            capture.set(cv2.CAP_PROP_FRAME_WIDTH, 1280)
-            capture.set(cv2.CAP_PROP_FRAME_HEIGHT, 720)
-        while (read := capture.read())[0]:
-            yield Frame(0, partial(cv2.cvtColor, read[1], cv2.COLOR_BGR2RGB))
-    finally:
-        capture.release()
+        try:
+            link.settimeout(TIMEOUT)
+            link.sendall(json.dumps(self.source).encode() + b"\n")
+            yield from self._sound_frames(link, stop, patience)
+        except (OSError, ValueError) as error:
+            raise InputError(self._hinted("its capture process failed"), "camera_lost") from error
+        finally:
+            link.close()
+            threading.Thread(target=_reap, args=[process]).start()
+
+    def _sound_frames(
+        self, link: socket.socket, stop: threading.Event, patience: float
+    ) -> Generator[tuple[Pixels, float], None, None]:
+        deadline, fault = time.monotonic() + patience, None
+        with link.makefile("rb") as answers:
+            while not stop.is_set():
+                link.sendall(b"?")
+                while not select.select([link], [], [], 0.1)[0] and time.monotonic() < deadline:
+                    if stop.is_set():
+                        return
+                if time.monotonic() >= deadline:
+                    raise fault or InputError(self._hinted("it sends no frames"), "camera_lost")
+                header = json.loads(answers.readline())
+                if "error" in header:
+                    raise InputError(self._hinted(header["error"]), "camera_lost")
+                image = np.empty(header["shape"], np.uint8)
+                if answers.readinto(image.data.cast("B")) < image.size:
+                    raise ConnectionError
+                if smeared(image):
+                    self.damaged += 1
+                    fault = InputError("its frames arrive damaged", "camera_damaged")
+                elif self._repeats.is_stale(image):
+                    fault = InputError("its picture is frozen", "camera_frozen")
+                else:
+                    yield image, header["time"]
+                    deadline, fault = time.monotonic() + TIMEOUT, None
+
+    def _pin(self) -> None:
+        """Swap a device's number for its stable name, as another camera may get that number."""
+        device = f"/dev/video{self.source}" if self.source.isdecimal() else self.source
+        for link in sorted(STABLE_NAMES.glob("*")):
+            if str(link.resolve()) == device:
+                log.info("Camera %s is %s", self.source, link)
+                self.source = str(link)
+                return
+
+    def _hinted(self, message: str) -> str:
+        csi = self.source.startswith("csi://")
+        return f"{message}; try `sudo systemctl restart nvargus-daemon`" if csi else message
 
 
-def _csi_pipeline(source: str) -> str:
-    sensor = source.partition("://")[2]
-    if not sensor.isdecimal():
-        raise InputError(f"{source} names no sensor: use csi://0 or csi://1", "camera_unavailable")
-    if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
-        raise InputError(
-            "a CSI camera needs JetPack's OpenCV, which has GStreamer: uninstall the "
-            "opencv-python wheels, and make the environment with --system-site-packages",
-            "camera_unavailable",
-        )
-    return (
-        f"nvarguscamerasrc sensor-id={sensor} ! video/x-raw(memory:NVMM),width=1280,height=720,"
-        "framerate=30/1 ! nvvidconv ! video/x-raw,format=BGRx ! videoconvert ! "
-        "video/x-raw,format=BGR ! appsink drop=true max-buffers=1"
-    )
-
-
-def _stream(address: str) -> Iterator[Frame]:
-    import av
-
-    options = {"rtsp_transport": "tcp", "protocol_whitelist": "rtsp,rtsps,rtp,http,https,tcp,tls"}
-    try:
-        with closing(av.open(address, "r", options=options, timeout=TIMEOUT)) as container:
-            yield from decode(container)
-    except av.FFmpegError as error:
-        # The error's own text has the address, password and all.
-        message = f"cannot read camera {masked(address)}: {error.strerror}"
-        raise InputError(message, "camera_unavailable") from None
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(RELEASE_WITHIN + 0.5)
+    process.kill()
+    with suppress(subprocess.TimeoutExpired):  # It may be stuck in the kernel.
+        process.wait(1)

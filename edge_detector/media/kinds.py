@@ -7,7 +7,7 @@ from typing import Literal
 import filetype
 
 from edge_detector.errors import InputError
-from edge_detector.media.images import open_file
+from edge_detector.media.limits import open_file
 
 Kind = Literal["image", "video"]
 

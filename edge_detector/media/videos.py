@@ -10,13 +10,11 @@ import numpy as np
 
 from edge_detector.arrays import Pixels
 from edge_detector.errors import InputError
-from edge_detector.media.images import check_size, open_file
+from edge_detector.media.limits import check_size, open_file
 
 # No playlists and no protocols: a file must not make the decoder open other files or addresses.
-_FILE_OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,ivf,h264,hevc,mjpeg,jpeg_pipe",
-    "protocol_whitelist": "none",
-}
+FILE_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,ivf,h264,hevc,mjpeg,jpeg_pipe"
+_FILE_OPTIONS = {"format_whitelist": FILE_FORMATS, "protocol_whitelist": "none"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,10 @@ def read_video(path: str | os.PathLike[str]) -> Iterator[Frame]:
             ) from error
 
 
-def decode(container: Any) -> Iterator[Frame]:
-    """The frames of an open PyAV container's main video stream."""
+def decode(container: Any, live: bool = False) -> Iterator[Frame]:
+    """The frames of an open PyAV container's main video stream; if `live`, the undamaged ones."""
+    import av
+
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:
         raise InputError("there is no video in a supported format", "unsupported_format")
@@ -51,7 +51,15 @@ def decode(container: Any) -> Iterator[Frame]:
     for packet in container.demux():
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        for frame in packet.decode() if packet.stream.index == stream.index else ():
+        try:
+            frames = packet.decode() if packet.stream.index == stream.index else []
+        except av.InvalidDataError:
+            if not live:
+                raise
+            continue
+        for frame in frames:
+            if live and frame.is_corrupt:
+                continue
             yield Frame(
                 count / rate if frame.time is None else frame.time, partial(_upright, frame)
             )

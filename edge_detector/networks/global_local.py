@@ -68,8 +68,10 @@ class GlobalLocal(Network):
             self.reduce: nn.Module = conv_group(self.global_branch.channels[0], 128, 1)
         else:
             self.global_branch = _branch((32, 32, 64, 64, 128), 7, pool_first=True)
-        self.local_branch = _branch(local_widths, local_kernel, pool_first=False)
-        self.channels = 128 + local_widths[-1]
+        self.channels = 128
+        if local_widths:  # The paper's ablation has none.
+            self.local_branch = _branch(local_widths, local_kernel, pool_first=False)
+            self.channels += local_widths[-1]
         self.classifier = nn.Sequential(
             conv_group(self.channels, 128), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 2)
         )
@@ -83,14 +85,21 @@ class GlobalLocal(Network):
 
     def features(self, face: Tensor, patches: Tensor) -> Tensor:
         """Both branches' maps, concatenated: (n, channels, size / 32, size / 32)."""
-        whole = self.global_branch(self.normalised(face))
+        whole: Tensor = self.global_branch(self.normalised(face))
         if self.config["trunk"]:
             whole = self.reduce(whole[0])
+        if not self.config["local_widths"]:
+            return whole
         size, cells = self.config["face_size"] // 4, self.config["face_size"] // 32
         # TensorRT accepts uint8 only as the input of a cast, so that comes before the reshape.
         parts = self.local_branch(self.normalised(patches.float().reshape(-1, size, size, 3)))
         parts = parts.reshape(-1, 4, self.channels - 128, cells, cells).sum(dim=1)
         return torch.cat([whole, parts], dim=1)
+
+    def cell_logits(self, features: Tensor) -> Tensor:
+        """Each cell's own log-odds, (n, size / 32, size / 32); their mean is the face's."""
+        logits: Tensor = self.classifier[-1](self.classifier[0](features).permute(0, 2, 3, 1))
+        return logits[..., 1] - logits[..., 0]
 
     def forward(self, face: Tensor, patches: Tensor) -> Tensor:
         """The log-odds, (n, 1), that each face is generated: the softmax's two logits' gap."""

@@ -12,10 +12,11 @@ from edge_detector.networks.finder import Finder
 from edge_detector.networks.global_local import GlobalLocal
 from edge_detector.networks.landmarks import Landmarks
 from edge_detector.networks.residual import Residual
+from edge_detector.networks.spoof import Spoof
 from edge_detector.runtime.bundle import Bundle, graph_file
 
 NETWORKS: dict[str, type[Network]] = {
-    kind.graph: kind for kind in (Finder, Landmarks, GlobalLocal, Residual, Eyes)
+    kind.graph: kind for kind in (Finder, Landmarks, GlobalLocal, Residual, Eyes, Spoof)
 }
 STORED = "stored/"
 """In a bundle's FP32 graph, the prefix of the initialisers that are PyTorch's state."""

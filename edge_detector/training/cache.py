@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_detector.arrays import Array
-from edge_detector.media.images import open_file
+from edge_detector.media.limits import open_file
 from edge_detector.storage import atomic_write, cache_folder
 
 

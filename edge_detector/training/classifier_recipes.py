@@ -10,14 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from edge_detector.arrays import Array, sigmoid
+from edge_detector.arrays import Array
 from edge_detector.cues.fusion import Calibrated, Thresholds
-from edge_detector.evaluation.calibration import FALSE_ALARMS, fit_logistic, threshold_for
+from edge_detector.evaluation.calibration import calibrate
 from edge_detector.faces.geometry import CropGeometry, face_crops
 from edge_detector.networks.global_local import GlobalLocal
 from edge_detector.training.arcface import ArcFace
 from edge_detector.training.histories import degrade
 from edge_detector.training.loop import Batch, Run, Sample, Stage, fit
+from edge_detector.training.patchwork import patchwork_loss
 from edge_detector.training.portraits import Portrait, Portraits
 from edge_detector.training.start import Start
 from edge_detector.training.trained import Trained
@@ -30,11 +31,12 @@ class Design:
     arcface_share: float
     learning_rate: float
     weight_decay: float
-    label_smoothing: float
+    patchwork: float = 0.0
+    """The share of faces that get a part of another."""
 
 
 DESIGNS = {
-    "chen2022": Design({}, CropGeometry(), 0.25, 1e-3, 0.0, 0.0),
+    "chen2022": Design({}, CropGeometry(), 0.25, 1e-3, 0.0),
     "default": Design(
         {
             "trunk": "mobilenetv3_large_100.ra_in1k",
@@ -45,15 +47,14 @@ DESIGNS = {
         arcface_share=0.08,
         learning_rate=8e-4,
         weight_decay=0.05,
-        label_smoothing=0.02,
+        patchwork=0.5,
     ),
 }
 
 
 def train_classifier(
-    recipe: str, train: Portraits, validation: Portraits, run: Run, start: Start
+    recipe: str, design: Design, train: Portraits, validation: Portraits, run: Run, start: Start
 ) -> Trained:
-    design = DESIGNS[recipe]
     geometry = (
         CropGeometry(**start.bundle.settings["geometry"]) if start.bundle else design.geometry
     )
@@ -66,27 +67,31 @@ def train_classifier(
         return loss
 
     def softmax_loss(batch: Batch) -> Tensor:
+        if design.patchwork:
+            inputs = batch["face"], batch["patches"], batch["label"]
+            return patchwork_loss(network, *inputs, design.patchwork)
         logits = network.classifier(network.features(batch["face"], batch["patches"])).float()
-        return functional.cross_entropy(
-            logits, batch["label"], label_smoothing=design.label_smoothing
-        )
+        return functional.cross_entropy(logits, batch["label"])
 
     def draw(random: Generator) -> Sample:
         return crops_of(train.draw(random), geometry, random)
 
     rate, decay = start.rate(design.learning_rate), design.weight_decay
     arcface_share = 0 if start.bundle else design.arcface_share  # A bundle has its features.
+    dense = not network.config["trunk"]
     fit(
         nn.ModuleDict({"network": network, "arcface": arcface}),
         [
-            Stage("ArcFace", arcface_share, rate, draw, feature_loss, decay),
-            Stage("softmax", 1 - arcface_share, rate, draw, softmax_loss, decay),
+            Stage("ArcFace", arcface_share, rate, draw, feature_loss, decay, dense),
+            Stage("softmax", 1 - arcface_share, rate, draw, softmax_loss, decay, dense),
         ],
         run,
         start.identity(recipe, train.fingerprint()),
     )
     logits = validation_logits(network, validation, geometry, run)
-    settings = {"geometry": asdict(geometry)} | _calibrate(logits, validation)
+    weight, bias, threshold = calibrate(logits, validation.generated, validation.weights)
+    calibration = Calibrated(weight, bias, Thresholds(0.5, threshold))
+    settings = {"geometry": asdict(geometry), "calibration": asdict(calibration), "fusion": None}
     return start.finished(network, recipe, train.sources, **settings)
 
 
@@ -115,12 +120,3 @@ def validation_logits(
         with torch.inference_mode():
             logits += network(*(torch.from_numpy(x).to(run.device) for x in inputs))[:, 0].tolist()
     return np.array(logits)
-
-
-def _calibrate(logits: Array, portraits: Portraits) -> dict[str, Any]:
-    (weight,), bias = fit_logistic(logits[:, None], portraits.generated, portraits.weights)
-    real = ~portraits.generated
-    scores = sigmoid(weight * logits[real] + bias)
-    threshold = max(0.5, threshold_for(scores, portraits.weights[real], FALSE_ALARMS))
-    calibration = Calibrated(float(weight), bias, Thresholds(0.5, threshold))
-    return {"calibration": asdict(calibration), "fusion": None}

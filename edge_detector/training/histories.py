@@ -9,14 +9,16 @@ import numpy as np
 from numpy.random import Generator
 
 from edge_detector.arrays import Pixels, Points
-from edge_detector.degradations import KERNELS, add_noise, encode, jpeg, rescale
+from edge_detector.degradations import KERNELS, add_noise, encode, h264, jpeg, rescale
 from edge_detector.faces.geometry import face_region
 from edge_detector.media.images import load_image
-from edge_detector.training.scenes import log_uniform, relight
+from edge_detector.training.scenes import cut, log_uniform, relight
 
 SMALLEST_FACE = 36
 AVATAR_FACE = 110, 170
 """The face's side in a 256 px portrait, the commonest size."""
+LARGEST_FILMED = 480
+"""In a larger face a video codec's marks are lost in the crop, and cost much time to make."""
 
 
 def degrade(
@@ -24,7 +26,8 @@ def degrade(
 ) -> tuple[Pixels, Points]:
     """`gently` leaves out what wipes away fine detail: small sizes, retouching, low qualities."""
     if random.random() < 0.25:
-        image, landmarks = _frame_tightly(image, landmarks, random)
+        margins = np.ptp(landmarks, axis=0).max() * random.uniform(-0.05, 0.2, 4)
+        image, landmarks = cut(image, landmarks, margins)
     side, chance = face_region(landmarks).width, random.random()
     scale, kernel = 1.0, str(random.choice(KERNELS))
     if side > 1.3 * AVATAR_FACE[1] and chance < 0.55:
@@ -41,15 +44,7 @@ def degrade(
         landmarks = landmarks * image.shape[1::-1] / before
     if not gently:
         image = _retouch(image, max(1.0, side * scale / AVATAR_FACE[1]), random)
-    return _compress(image, random, gently), _jitter(landmarks, random)
-
-
-def _frame_tightly(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels, Points]:
-    margins = np.ptp(landmarks, axis=0).max() * random.uniform(-0.05, 0.2, 4)
-    start = (landmarks.min(axis=0) - margins[:2]).clip(0).astype(int)
-    end = (landmarks.max(axis=0) + margins[2:]).clip(0).astype(int)
-    part = image[start[1] : end[1], start[0] : end[0]]
-    return (part, landmarks - start) if min(part.shape[:2]) >= 8 else (image, landmarks)
+    return compress(image, random, gently), jitter(landmarks, random)
 
 
 def _retouch(image: Pixels, unit: float, random: Generator) -> Pixels:
@@ -69,7 +64,7 @@ def _retouch(image: Pixels, unit: float, random: Generator) -> Pixels:
     return add_noise(image, log_uniform(random, 1, 7), random) if random.random() < 0.1 else image
 
 
-def _compress(image: Pixels, random: Generator, gently: bool) -> Pixels:
+def compress(image: Pixels, random: Generator, gently: bool) -> Pixels:
     chance = random.random()
     high = random.random() < 0.6 or gently
     quality = int(random.integers(80, 99) if high else random.integers(40, 80))
@@ -80,10 +75,12 @@ def _compress(image: Pixels, random: Generator, gently: bool) -> Pixels:
         return load_image(encode(image, "JPEG", quality=quality, subsampling=chroma))
     if chance < 0.6:
         return load_image(encode(image, "WEBP", quality=quality, method=0))
+    if chance < 0.74 and not gently and max(image.shape) <= LARGEST_FILMED:
+        return h264(image, random.uniform(20, 32), frames=2)
     return image
 
 
-def _jitter(landmarks: Points, random: Generator) -> Points:
+def jitter(landmarks: Points, random: Generator) -> Points:
     """Move the landmarks together, and each a little, so that no crop comes twice."""
     centre, side = landmarks.mean(axis=0), np.ptp(landmarks, axis=0).max()
     stretch, turn = np.exp(random.normal(0, 0.06)), random.normal(0, 0.06)

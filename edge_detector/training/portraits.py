@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 SURROUND = 1.5
 """The cached part of a picture, in sides of the landmarks' bounding square."""
-LARGEST_SIDE = 1200
+LARGEST_SIDE = 800
 HELD_OUT = 0.15
 """The share of groups that validates, where the data names no `val` split."""
 
@@ -37,10 +37,12 @@ class Portrait:
     landmarks: Points
     """In the whole picture's pixels."""
 
-    def load(self) -> tuple[Pixels, Points]:
-        """The face with its surround, and the landmarks in it. Only a huge face is pooled."""
-        region = face_region(self.landmarks, SURROUND)
-        pool = 1 + int(region.width // LARGEST_SIDE)
+    def load(
+        self, surround: float = SURROUND, largest: int = LARGEST_SIDE
+    ) -> tuple[Pixels, Points]:
+        """The face with its surround, and the landmarks in it. Only a face over `largest` is pooled."""
+        region = face_region(self.landmarks, surround)
+        pool = 1 + int(region.width / surround // largest)
         x0, y0, x1, y1 = (max(0, int(bound)) for bound in region.bounds())
 
         def cut() -> Pixels:
@@ -85,7 +87,7 @@ def split_for_training(items: list[Labelled]) -> tuple[list[Labelled], list[Labe
 
 
 def locate(
-    items: list[Labelled], locator: Locator, locator_id: str, purpose: str
+    items: list[Labelled], locator: Locator, locator_id: str, purpose: str, classes: tuple[str, str]
 ) -> list[Portrait]:
     """Pictures that cannot be read, or show no face, are reported and left out."""
 
@@ -105,7 +107,7 @@ def locate(
     progress = tqdm(results, f"Locating {purpose} faces", len(items), mininterval=2)
     found = [portrait for portrait in progress if portrait]
     log.info("%d of %d %s pictures show a face", len(found), len(items), purpose)
-    for generated, label in ((False, "real"), (True, "generated")):
+    for generated, label in enumerate(classes):
         if not any(portrait.item.generated == generated for portrait in found):
             raise DataError(f"no {label} face is left for {purpose}: add more {label} pictures")
     return found

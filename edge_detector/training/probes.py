@@ -7,6 +7,7 @@ import numpy as np
 
 from edge_detector.arrays import Pixels, Points
 from edge_detector.cues.eyes import EYE_HEIGHT, EYE_WIDTH, eye_regions
+from edge_detector.cues.spoof import views
 from edge_detector.detector import Detector
 from edge_detector.faces.crops import crop
 from edge_detector.faces.geometry import LANDMARK_SCALE, CropGeometry, face_crops, face_region
@@ -37,6 +38,8 @@ class Probes:
             return {"face": crop(image, face_region(landmarks, LANDMARK_SCALE), CROP_SIZE)}
         if graph.name == "eyes":
             return {"eye": crop(image, eye_regions(landmarks)[0], EYE_WIDTH, EYE_HEIGHT)}
+        if graph.name == "spoof":
+            return {"views": views(image, landmarks)}
         if graph.name == "residual":
             region = face_region(landmarks, graph.config["face_scale"])
             return {"face": crop(image, region, graph.config["face_size"])}

@@ -7,17 +7,19 @@ import torch
 
 from edge_detector.detector import Detector
 from edge_detector.errors import DataError, UnavailableError
-from edge_detector.labelled import read_labelled
+from edge_detector.evaluation.minifasnet import MiniFasNet
+from edge_detector.labelled import ATTACKS, LABELS, Labelled, classes, read_labelled
 from edge_detector.parallel import usable_cores
 from edge_detector.runtime.bundle import Bundle, graph_file
 from edge_detector.runtime.selection import open_backend
-from edge_detector.training.classifier_recipes import train_classifier
+from edge_detector.training.classifier_recipes import DESIGNS, train_classifier
 from edge_detector.training.eye_recipe import train_eyes
 from edge_detector.training.face_recipes import train_faces
 from edge_detector.training.fusion_recipe import train_fusion
 from edge_detector.training.loop import Run
 from edge_detector.training.portraits import Portraits, locate, split_for_training
 from edge_detector.training.residual_recipes import train_residual
+from edge_detector.training.spoof_recipe import train_spoof
 from edge_detector.training.start import Start
 
 # Each recipe's steps and batch size, unless the command gives others.
@@ -28,6 +30,7 @@ LENGTHS = {
     "landmarks": (16_000, 32),
     "eyes": (6_000, 16),
     "residual": (4_000, 24),
+    "spoof": (3_000, 32),
     "glfnet": (10_000, 32),
 }
 
@@ -40,6 +43,8 @@ class Data:
     """The bundle that locates the faces."""
     landmarks: str = "bundle"
     predictor: Path | None = None
+    teacher: Path | None = None
+    """MiniFASNet, for the recipe `spoof`."""
 
 
 def plan(
@@ -73,20 +78,32 @@ def train(recipe: str, data: Data, run: Run, start: Start) -> None:
     elif recipe == "fusion":
         validation = load_portraits(data, "validation")
         trained = train_fusion(open_backend("auto", Bundle(data.model)), validation, run.seed)
+    elif recipe == "spoof":
+        teacher = MiniFasNet(data.teacher) if data.teacher else None
+        training, validation = (
+            load_portraits(data, p, ATTACKS) for p in ("training", "validation")
+        )
+        trained = train_spoof(training, validation, run, start, teacher)
     elif recipe in ("residual", "glfnet"):
         trained = train_residual(recipe, load_portraits(data, "training"), run, start)
     else:
         training, validation = (load_portraits(data, part) for part in ("training", "validation"))
-        trained = train_classifier(recipe, training, validation, run, start)
+        trained = train_classifier(recipe, DESIGNS[recipe], training, validation, run, start)
     trained.save(run.folder)
 
 
-def load_portraits(data: Data, part: str) -> Portraits:
+def load_portraits(data: Data, part: str, labels: dict[str, bool] = LABELS) -> Portraits:
     """The faces for `training` or for `validation`."""
-    items = read_labelled(data.path)
+    items = read_labelled(data.path, labels)
     if unknown := set(data.source_weights) - {item.source for item in items}:
         raise DataError(f"{data.path} has no source {', '.join(sorted(unknown))}")
     items = [item for item in items if data.source_weights.get(item.source, 1) > 0]
+    return located(split_for_training(items)[part == "validation"], data, part, labels)
+
+
+def located(
+    items: list[Labelled], data: Data, purpose: str, labels: dict[str, bool] = LABELS
+) -> Portraits:
     with Detector(
         data.model, "cpu", landmarks=data.landmarks, predictor=data.predictor
     ) as detector:
@@ -94,5 +111,7 @@ def load_portraits(data: Data, part: str) -> Portraits:
             detector.bundle.checksums[graph_file(n, "fp32")] for n in ("finder", "landmarks")
         ]
         locator_id = ascii((data.landmarks, data.predictor, checksums))
-        chosen = split_for_training(items)[part == "validation"]
-        return Portraits(locate(chosen, detector.locator, locator_id, part), data.source_weights)
+        return Portraits(
+            locate(items, detector.locator, locator_id, purpose, classes(labels)),
+            data.source_weights,
+        )

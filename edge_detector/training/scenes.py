@@ -13,6 +13,14 @@ def log_uniform(random: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** random.random())
 
 
+def cut(image: Pixels, landmarks: Points, margins: Array) -> tuple[Pixels, Points]:
+    """The face with margins to its left, top, right and bottom, as far as the picture goes."""
+    start = (landmarks.min(axis=0) - margins[:2]).clip(0).astype(int)
+    end = (landmarks.max(axis=0) + margins[2:]).clip(0).astype(int)
+    part = image[start[1] : end[1], start[0] : end[0]]
+    return (part, landmarks - start) if min(part.shape[:2]) >= 8 else (image, landmarks)
+
+
 def relight(image: Pixels, random: Generator, strength: float = 1.0) -> Pixels:
     """Vary exposure, gamma, contrast and colour cast; at full strength, now and then very dim."""
     gain = np.exp(strength * (random.normal(-0.05, 0.2) + random.normal(0, 0.07, 3)))

@@ -1,16 +1,13 @@
-"""Watching a camera: one event for each visit."""
+"""One event for each visit to a camera."""
 
 import uuid
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, Protocol
 
+from edge_detector.arrays import Pixels
 from edge_detector.cues.pooling import FEWEST_FRAMES
-from edge_detector.detector import Detector
-from edge_detector.errors import EdgeDetectError
-from edge_detector.following import Update
-from edge_detector.media.videos import Frame
+from edge_detector.following import Follower, Update
 from edge_detector.results import SCHEMA, FaceResult, Verdict
 
 PLAINLY_REAL = 0.25
@@ -19,9 +16,17 @@ PATIENCE = 12
 
 
 @dataclass(frozen=True)
+class Visit:
+    face: FaceResult
+    frame: Pixels
+    """The frame in which the face has its box."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Event:
     camera: str
-    face: FaceResult
+    visit: Visit
     model: str
     backend: str
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -33,10 +38,54 @@ class Event:
             "id": self.id,
             "time": self.time.isoformat(timespec="milliseconds"),
             "camera": self.camera,
-            **self.face.to_dict(),
+            **self.visit.face.to_dict(),
             "model": self.model,
             "backend": self.backend,
+            **self.visit.details,
         }
+
+
+class Desk(Protocol):
+    """What turns one camera's frames into visits."""
+
+    follower: Follower
+    prompt: str | None
+    """What the visitor should do now."""
+
+    def update(self, image: Pixels, time: float) -> list[Visit]: ...
+
+    def finish(self) -> list[Visit]: ...
+
+
+class Visits:
+    """A visit is told as soon as its verdict is settled and sure, or else when it ends."""
+
+    prompt: str | None = None
+
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self._told: set[int | None] = set()
+        self._frames: dict[int | None, Pixels] = {}
+
+    def update(self, image: Pixels, time: float) -> list[Visit]:
+        updates = self.follower.update(image, time)
+        self._frames |= {update.face.track: image for update in updates if not update.ended}
+        return self._tell(updates)
+
+    def finish(self) -> list[Visit]:
+        return self._tell(self.follower.finish())
+
+    def _tell(self, updates: list[Update]) -> list[Visit]:
+        visits = []
+        for update in updates:
+            track = update.face.track
+            if track not in self._told and _worth_telling(update):
+                self._told.add(track)
+                visits.append(Visit(update.face, self._frames[track]))
+            if update.ended:
+                self._told.discard(track)
+                del self._frames[track]
+        return visits
 
 
 def _worth_telling(update: Update) -> bool:
@@ -44,33 +93,6 @@ def _worth_telling(update: Update) -> bool:
     if update.ended:  # A doubtful box that came and went was no visitor.
         return face.reason != "face_unclear" or frames >= FEWEST_FRAMES
     # A score that wavers around the threshold would otherwise count as real at its first dip.
-    plainly_real = face.verdict is Verdict.REAL and (
-        face.score < PLAINLY_REAL or frames >= PATIENCE
-    )
-    return update.settled and (plainly_real or face.verdict is Verdict.GENERATED)
-
-
-def watch(detector: Detector, frames: Iterable[Frame], camera: str) -> Iterator[Event]:
-    """A visit's event comes as soon as its verdict is settled and sure, or else when it ends.
-
-    Visits that are under way when the camera fails or the program is interrupted get theirs too.
-    """
-    follower = detector.follower()
-    told: set[int | None] = set()
-
-    def events(updates: list[Update]) -> Iterator[Event]:
-        for update in updates:
-            face = update.face
-            if face.track not in told and _worth_telling(update):
-                told.add(face.track)
-                yield Event(camera, face, detector.bundle.id, detector.backend.name)
-            if update.ended:
-                told.discard(face.track)
-
-    try:
-        for frame in frames:
-            yield from events(follower.update(frame.pixels(), frame.time))
-    except (EdgeDetectError, KeyboardInterrupt):
-        yield from events(follower.finish())
-        raise
-    yield from events(follower.finish())
+    plain = max(face.score, face.spoof_score or 0) < PLAINLY_REAL
+    real = face.verdict is Verdict.REAL and (plain or frames >= PATIENCE)
+    return update.settled and (real or face.verdict in (Verdict.GENERATED, Verdict.SPOOF))

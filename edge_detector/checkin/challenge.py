@@ -1,0 +1,74 @@
+"""The active check: head turns in a random order, each told only when it is due."""
+
+import itertools
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_detector.checkin.motion import Pose, likeness, parallax, turn
+
+DIRECTIONS = {"left": (1, 0), "right": (-1, 0), "up": (0, -1), "down": (0, 1)}
+"""The visitor's own left lies to the right of a picture that is not mirrored."""
+CHALLENGES = [
+    turns
+    for turns in itertools.product(DIRECTIONS, repeat=3)
+    if turns[0] != turns[1] != turns[2] and set(turns) not in ({"left", "right"}, {"up", "down"})
+]
+
+FULL_TURN = np.array([0.09, 0.06])
+"""Sideways and up or down, in eye distances: about 18 degrees each."""
+CENTRED, WRONG = 0.6, 1.4
+"""In full turns."""
+LEAST_PARALLAX = 0.022
+"""Twice the most that a flat or a bent photo has shown."""
+SAME_FACE, STILL_COMPARABLE = 0.6, 0.35
+SIGHTINGS = 2
+UNLIKE_FOR = 1.5
+"""Seconds for which a face that is back at the centre may look like another."""
+
+
+def draw_challenge() -> tuple[str, ...]:
+    return secrets.choice(CHALLENGES)
+
+
+class Challenge:
+    """Every turn starts from the pose `front` and must come back to it."""
+
+    def __init__(self, turns: Sequence[str], front: Pose) -> None:
+        self._turns, self._front = turns, front
+        self.done, self._returning = 0, False
+        self._right = self._wrong = 0
+        self._unlike_since: float | None = None
+
+    @property
+    def prompt(self) -> str:
+        return "face_camera" if self._returning else f"turn_{self._turns[self.done]}"
+
+    def update(self, pose: Pose, time: float) -> str | None:
+        """The reason code if this pose fails the challenge."""
+        shift, asked = turn(self._front, pose) / FULL_TURN, self._turns[self.done]
+        if abs(shift).max() < CENTRED:
+            return self._centred(pose, time)
+        self._unlike_since = None
+        reach = {name: float(shift @ axis) for name, axis in DIRECTIONS.items()}
+        way = max(reach, key=reach.__getitem__)
+        if way != asked and reach[way] >= WRONG * max(1, abs(reach[asked])):
+            self._wrong += self._solid(pose, way)
+        elif way == asked and reach[way] >= 1 and not self._returning:
+            self._right += self._solid(pose, way)
+            self._returning = self._right >= SIGHTINGS
+        return "wrong_turn" if self._wrong >= SIGHTINGS else None
+
+    def _solid(self, pose: Pose, way: str) -> bool:
+        comparable = likeness(self._front, pose) >= STILL_COMPARABLE
+        return comparable and bool(parallax(self._front, pose) @ DIRECTIONS[way] >= LEAST_PARALLAX)
+
+    def _centred(self, pose: Pose, time: float) -> str | None:
+        if likeness(self._front, pose) < SAME_FACE:
+            self._unlike_since = time if self._unlike_since is None else self._unlike_since
+            return "face_changed" if time - self._unlike_since > UNLIKE_FOR else None
+        self._unlike_since = None
+        if self._returning:
+            self.done, self._returning, self._right = self.done + 1, False, 0
+        return None

@@ -1,0 +1,195 @@
+"""One visitor's check-in: the passive checks and the challenge, on one unbroken track."""
+
+import time as clock
+from dataclasses import dataclass, field, replace
+
+from edge_detector.arrays import Pixels
+from edge_detector.checkin.challenge import Challenge, draw_challenge
+from edge_detector.checkin.motion import Pose, likeness
+from edge_detector.checkin.progress import Decision, Progress
+from edge_detector.cues.scoring import clipped
+from edge_detector.errors import EdgeDetectError, InferenceError
+from edge_detector.faces.geometry import face_region
+from edge_detector.faces.locator import Face
+from edge_detector.faces.quality import LEAST_CONFIDENCE, flaw, yaw
+from edge_detector.following import SETTLED_AFTER, Follower
+from edge_detector.media.frame_checks import Repeats
+from edge_detector.media.images import ImageSource, load_image
+from edge_detector.results import FaceResult, Verdict
+
+DEADLINE, ATTEMPTS = 25.0, 3
+SMALLEST_SIDE = 72
+"""Pixels; in a smaller face the nose moves too little to measure."""
+MOST_YAW = 0.22
+STEADY_FOR = 0.6
+"""Seconds of facing the camera; two whole searches for a second face fit into it."""
+LONGEST_GAP = 0.5
+LEAST_LIKENESS = 0.4
+"""Between one frame's face and the next."""
+
+
+@dataclass
+class _Attempt:
+    number: int
+    started: float
+    turns: tuple[str, ...]
+    hint: str = "no_frames"
+    steady_since: float | None = None
+    seen: float = 0.0
+    track: int | None = None
+    pose: Pose | None = None
+    challenge: Challenge | None = None
+    shown: tuple[FaceResult, Pixels, int] | None = None
+    """The face to report, with its frame and that frame's number; fixed once the turns begin."""
+    repeats: Repeats = field(default_factory=Repeats)
+
+
+class CheckIn:
+    """Give it one camera's frames, not mirrored, in order and from one thread at a time.
+
+    Times are seconds on `time.monotonic`, unless `start` and each frame's time come from another
+    clock. A frame from before the attempt's start is ignored.
+    """
+
+    def __init__(
+        self, follower: Follower, challenge: bool = True, start: float | None = None
+    ) -> None:
+        self._follower, self._challenged, self._frames = follower, challenge, 0
+        self._begin(1, _now(start))
+
+    def update(self, frame: ImageSource, time: float | None = None) -> Progress:
+        """Take a frame. One that cannot be read raises `EdgeDetectError`, and changes nothing."""
+        time, attempt, image = _now(time), self._attempt, load_image(frame)
+        self._frames += 1
+        if self.poll(time).decision or time < attempt.started or attempt.repeats.is_stale(image):
+            return self.poll(time)
+        try:
+            self._follower.update(image, time)
+        except InferenceError:
+            self._decide("refer", "failed")
+            return self.poll(time)
+        faces = sorted(self._follower.visible(), key=lambda pair: -pair[1].area)
+        crowded = any(face.confidence >= LEAST_CONFIDENCE for face, _ in faces[1:])
+        if attempt.challenge:
+            self._follow(image, time, faces, crowded)
+        else:
+            self._line_up(image, time, faces, crowded)
+        return self.poll(time)
+
+    def poll(self, time: float | None = None) -> Progress:
+        """Where it stands. Past the deadline this decides, with or without frames."""
+        attempt = self._attempt
+        left = min(DEADLINE, attempt.started + DEADLINE - _now(time))
+        if left <= 0 and not self._ending:
+            self._decide("retry", "timed_out" if attempt.challenge else attempt.hint)
+        return self._ending or self._progress(None, attempt.hint, left)
+
+    def retry(self, start: float | None = None) -> Progress:
+        """After the decision `retry`, begin the next attempt, with a new challenge."""
+        if self.poll(start).decision != "retry":
+            raise EdgeDetectError("only the decision `retry` allows another attempt", "no_retry")
+        self._begin(self._attempt.number + 1, _now(start))
+        return self.poll(start)
+
+    def _begin(self, number: int, time: float) -> None:
+        self._follower.finish()
+        self._attempt = _Attempt(number, time, draw_challenge() if self._challenged else ())
+        self._ending: Progress | None = None
+
+    def _line_up(
+        self, image: Pixels, time: float, faces: list[tuple[Face, FaceResult]], crowded: bool
+    ) -> None:
+        attempt, hint = self._attempt, "no_face"
+        if faces:
+            face, result = faces[0]
+            boxed = replace(result, box=clipped(face.box_xyxy, image))
+            attempt.shown = boxed, image, self._frames - 1
+            hint = "several_faces" if crowded else _fault(image, face) or "hold_still"
+        attempt.hint = hint
+        if hint != "hold_still":
+            attempt.steady_since = None
+            return
+        pose = Pose(image, face.landmarks)
+        if not self._continues(result, pose, time) and attempt.pose:
+            self._follower.finish()  # What was pooled may be another face's.
+            attempt.steady_since = attempt.pose = None
+            return
+        attempt.track, attempt.pose, attempt.seen = result.track, pose, time
+        attempt.steady_since = time if attempt.steady_since is None else attempt.steady_since
+        if time - attempt.steady_since < STEADY_FOR or (result.frames or 0) < SETTLED_AFTER:
+            return
+        if result.verdict is Verdict.UNSURE:
+            attempt.hint = result.reason or "inconclusive"
+        elif result.verdict is Verdict.REAL and attempt.turns:
+            attempt.challenge = Challenge(attempt.turns, pose)
+            attempt.hint = attempt.challenge.prompt
+        else:
+            self._conclude(result)
+
+    def _follow(
+        self, image: Pixels, time: float, faces: list[tuple[Face, FaceResult]], crowded: bool
+    ) -> None:
+        attempt = self._attempt
+        assert attempt.challenge
+        if crowded or time - attempt.seen > LONGEST_GAP:
+            return self._decide("retry", "several_faces" if crowded else "face_lost")
+        if not faces:
+            return None
+        face, result = faces[0]
+        pose = Pose(image, face.landmarks)
+        if not self._continues(result, pose, time):
+            return self._decide("retry", "face_changed")
+        attempt.pose, attempt.seen = pose, time
+        if reason := attempt.challenge.update(pose, time):
+            return self._decide("retry", reason)
+        if attempt.challenge.done == len(attempt.turns):
+            return self._conclude(result)
+        attempt.hint = attempt.challenge.prompt
+        return None
+
+    def _continues(self, result: FaceResult, pose: Pose, time: float) -> bool:
+        before = self._attempt
+        return (
+            before.pose is not None
+            and result.track == before.track
+            and 0 <= time - before.seen <= LONGEST_GAP
+            and likeness(before.pose, pose) >= LEAST_LIKENESS
+        )
+
+    def _conclude(self, pooled: FaceResult) -> None:
+        assert self._attempt.shown
+        first, image, number = self._attempt.shown
+        self._attempt.shown = replace(pooled, box=first.box), image, number
+        if pooled.verdict is Verdict.REAL:
+            self._decide("pass", None)
+        elif pooled.verdict is Verdict.UNSURE:
+            self._decide("retry", pooled.reason)
+        else:
+            self._decide("refer", pooled.verdict.value)
+
+    def _decide(self, decision: Decision, reason: str | None) -> None:
+        attempt = self._attempt
+        decision = "refer" if decision == "retry" and attempt.number >= ATTEMPTS else decision
+        self._ending = self._progress(decision, reason, 0)
+        if attempt.shown:
+            face, image, number = attempt.shown
+            if decision != "pass" and face.verdict is Verdict.REAL:
+                face = replace(face, verdict=Verdict.UNSURE, reason=reason)
+            self._ending = replace(self._ending, face=face, frame=image, frame_number=number)
+        self._follower.finish()
+        self._attempt = _Attempt(attempt.number, attempt.started, ())  # Forgets the face.
+
+    def _progress(self, decision: Decision | None, code: str | None, left: float) -> Progress:
+        attempt = self._attempt
+        done = attempt.challenge.done if attempt.challenge else 0
+        return Progress(decision, code, attempt.number, done, len(attempt.turns), left)
+
+
+def _now(time: float | None) -> float:
+    return clock.monotonic() if time is None else time
+
+
+def _fault(image: Pixels, face: Face) -> str | None:
+    if face_region(face.landmarks).width < SMALLEST_SIDE:
+        return "face_too_small"
+    return flaw(image, face) or ("face_camera" if abs(yaw(face)) > MOST_YAW else None)

@@ -1,0 +1,172 @@
+"""`edge-detect --camera` and `edge-detect doctor`."""
+
+import signal
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from tqdm import tqdm
+
+from edge_detector.cli import options
+from edge_detector.cli.options import FormatName, LandmarksName
+from edge_detector.cli.output import (
+    CSV_OUTCOME,
+    CUE_COLUMNS,
+    OUTCOME,
+    SPOOF,
+    Column,
+    Printer,
+    finish,
+    printable,
+)
+from edge_detector.cues.fusion import CUES
+from edge_detector.detector import Detector
+
+Cameras = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="SOURCE",
+        help="0, a /dev path, csi://0, rtsp://, http:// or a video file; may be repeated.",
+    ),
+]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
+Backend = Annotated[
+    options.BackendName | None, typer.Option(help="auto, the default, takes the fastest.")
+]
+
+
+def screen_camera(
+    context: typer.Context,
+    camera: Cameras = None,
+    config: Config = None,
+    check_in: Annotated[
+        bool | None, typer.Option(help="Guide each visitor through a check-in.")
+    ] = None,
+    challenge: Annotated[
+        bool | None, typer.Option(help="Ask for head turns in a check-in; on by default.")
+    ] = None,
+    spoof: Annotated[
+        bool | None, typer.Option(help="Look for prints and screens; on by default.")
+    ] = None,
+    show: Annotated[bool | None, typer.Option(help="The live picture, with verdicts.")] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="[HOST:]PORT", help="For /healthz and /metrics, or off.")
+    ] = None,
+    webhook: Annotated[str | None, typer.Option(metavar="URL", help="POST each event.")] = None,
+    mqtt: Annotated[
+        str | None, typer.Option(metavar="URL", help="Publish each event: mqtt://HOST/TOPIC.")
+    ] = None,
+    state: Annotated[str | None, typer.Option(metavar="DIR", help="For queued events.")] = None,
+    evidence: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Keep the frame of each alarm. Stores faces.")
+    ] = None,
+    backend: Backend = None,
+    model: options.Model = None,
+    output_format: Annotated[FormatName | None, typer.Option("--format")] = None,
+    landmarks: options.Landmarks = LandmarksName.bundle,
+    predictor: options.Predictor = None,
+    explain: options.Explain = False,
+    sheets: options.Sheets = None,
+    rule: options.RuleLimits = None,
+    fail_on: options.FailOn = None,
+) -> None:
+    """Tell real faces from AI-generated ones and from prints and screens, on the device."""
+    if context.invoked_subcommand:
+        return _refuse_options(context)
+    from edge_detector.settings import load_settings
+    from edge_detector.watch import systemd
+    from edge_detector.watch.service import Service
+
+    flags = {
+        "camera": camera or None,
+        "check_in": check_in,
+        "challenge": challenge,
+        "spoof": spoof,
+        "show": show,
+        "listen": listen,
+        "webhook__url": webhook,
+        "mqtt__url": mqtt,
+        "state": state,
+        "evidence__folder": evidence,
+        "backend": backend and backend.value,
+        "model": model and str(model),
+        "format": output_format and output_format.value,
+    }
+    settings, stop = load_settings(config, flags), threading.Event()
+    if not settings.camera:
+        context.fail("give --camera SOURCE, --config FILE, or a command such as scan")
+    _on_signals(lambda: sys.exit(0))
+    with systemd.starting():
+        detector = Detector(
+            settings.model,
+            settings.backend,
+            landmarks=landmarks.value,
+            predictor=predictor,
+            explain=explain or bool(sheets),
+            rule=rule,
+            spoof=settings.spoof,
+        )
+    _on_signals(stop.set)
+    counts: Counter[str] = Counter()
+    with detector, tqdm(bar_format="{desc}", disable=None, leave=False) as line:
+        service = Service(settings, detector, stop, sheets)
+        asked = [SPOOF] * settings.spoof + [Column("decision", 8)] * settings.check_in
+        shown = [*asked, *(CUE_COLUMNS if explain else ()), Column("box", 19), Column("camera")]
+        keys = "id", "time", "camera", "track", *CSV_OUTCOME, "box", "model", "backend", *CUES
+        printer = Printer(
+            FormatName(settings.format),
+            [Column("time", 29), Column("track", 5), *OUTCOME, *shown],
+            [*keys, *(column.key for column in asked)],
+        )
+        records = service.run(lambda text: line.set_description_str(printable(text)))
+        with closing(records):
+            for record in records:
+                counts[record["verdict"]] += 1
+                printer.print(record)
+    counts["error"] += sum(bool(s.health.fault) for s in service.stations if not s.live)
+    finish(counts, fail_on)
+
+
+def _on_signals(action: Callable[[], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())
+
+
+def _refuse_options(context: typer.Context) -> None:
+    """The camera's options would be lost on a command, so they are refused before one."""
+    for parameter in context.command.params:
+        source = context.get_parameter_source(parameter.name or "")
+        if source and source.name == "COMMANDLINE":
+            command = context.invoked_subcommand
+            context.fail(
+                f"{parameter.opts[0]} cannot come before `{command}`: see {command} --help"
+            )
+
+
+def doctor(
+    camera: Cameras = None,
+    config: Config = None,
+    backend: Backend = None,
+    model: options.Model = None,
+    output_format: options.Format = FormatName.table,
+) -> None:
+    """Check versions, GPU, GStreamer, cache, known answers and cameras, and give remedies."""
+    from edge_detector.doctor import examine
+    from edge_detector.settings import load_settings
+
+    flags = {"backend": backend and backend.value, "model": model and str(model)}
+    settings, failed = load_settings(config, flags | {"camera": camera or None}), False
+    columns = Column("status", 6), Column("check", 13), Column("detail"), Column("remedy")
+    printer = Printer(output_format, columns[: 3 if output_format is FormatName.table else 4])
+    for finding in examine(settings):
+        printer.print(asdict(finding))
+        failed |= finding.status == "failed"
+        if finding.remedy and output_format is FormatName.table:
+            printer.print({"status": "", "check": "", "detail": finding.remedy})
+    raise typer.Exit(int(failed))
