@@ -18,6 +18,7 @@ from edge_detector.training.probes import probe_faces
 from edge_detector.training.recipes import Data, located, plan
 from edge_detector.training.residual_recipes import train_residual
 from edge_detector.training.start import Start
+from edge_detector.training.trained import Trained
 
 PAIRS = {
     "progan": ("celeba-hq", ["reduce=128"]),
@@ -88,7 +89,10 @@ def across(listing: Path, out: Path, steps: int = 300) -> None:
         chosen = [item for item in items if item.split == "train" and item.source in sources]
         run = plan("residual", out / known, steps, None, 0, "auto", None)
         trained = train_residual("residual", located(chosen, Data(listing), known), run, Start())
-        bundle = export([trained], out / f"{known}-bundle", Bundle(), known, probe_faces([]))
+        trained.save(run.folder)
+        bundle = export(
+            [Trained.load(run.folder)], out / f"{known}-bundle", Bundle(), known, probe_faces([])
+        )
         with Detector(bundle.folder, explain=True) as detector:
             for tested in generators:
                 results = [measure(detector, items, tested, *more) for more in ([], ["+E"], ["+P"])]

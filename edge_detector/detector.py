@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 from edge_detector.arrays import Pixels
@@ -15,17 +16,21 @@ from edge_detector.faces.locator import Locator, NetworkLocator
 from edge_detector.following import Follower
 from edge_detector.media.images import ImageSource, load_image
 from edge_detector.media.kinds import media_kind
+from edge_detector.media.limits import USUAL_LIMITS, File, file_size
 from edge_detector.media.videos import read_video, sample
 from edge_detector.parallel import map_batches
-from edge_detector.results import FaceResult, Result, Verdict
+from edge_detector.results import FaceResult, Result
 from edge_detector.runtime.bundle import Bundle
 from edge_detector.runtime.selection import open_backend
+from edge_detector.shortcut import screen_reduced
 
 log = logging.getLogger(__name__)
 
 BATCH_SIZE = 16
 BATCH_PIXELS = 4_000_000
 """A batch is run as soon as its pictures hold this many pixels, which bounds memory."""
+SMALL_FILE = 60_000
+"""Bytes; a file under this is hardly a large photo."""
 VIDEO_INTERVAL = 0.1
 """Seconds between the frames that are taken from a video file."""
 
@@ -55,7 +60,7 @@ class Detector:
             raise UnavailableError(f"no landmarks {landmarks!r}: choose bundle or dlib")
         if predictor and landmarks != "dlib":
             raise UnavailableError("a predictor file is dlib's: add --landmarks dlib")
-        self.bundle = Bundle(model)
+        self.bundle, self.limits = Bundle(model), USUAL_LIMITS
         self.backend = open_backend(backend, self.bundle)
         self.scorer = Scorer(self.backend, rule, explain)
         if spoof:
@@ -68,7 +73,7 @@ class Detector:
         log.info("Model %s on the %s back end", self.bundle.id, self.backend.name)
 
     def analyze(self, source: ImageSource) -> Result:
-        """Screen an image (a path, a file's bytes or a uint8 RGB array) or a video (a path).
+        """Screen an image or a video, by its path or its bytes, or a uint8 RGB array.
 
         Input that cannot be read gives the verdict `error`, with the cause; it does not raise.
         """
@@ -98,8 +103,7 @@ class Detector:
 
     def failure(self, path: str | None, error: EdgeDetectError) -> Result:
         """The `error` result for `path`."""
-        model, backend = self.bundle.id, self.backend.name
-        return Result(path, Verdict.ERROR, None, error.code, str(error), model, backend)
+        return Result.of_error(path, error, self.bundle.id, self.backend.name)
 
     def close(self) -> None:
         self.backend.close()
@@ -117,10 +121,10 @@ class Detector:
         paths = [os.fsdecode(s) if isinstance(s, str | os.PathLike) else None for s in sources]
         for index, (source, path) in enumerate(zip(sources, paths, strict=True)):
             try:
-                if path and media_kind(path) == "video":
-                    outcomes[index] = self._screen_video(path)
+                if (faces := self._screen_alone(source)) is not None:
+                    outcomes[index] = faces
                 else:
-                    waiting[index] = load_image(source)
+                    waiting[index] = load_image(source, self.limits)
             except Exception as error:
                 outcomes[index] = known(error)
             pixels = sum(image.size for image in waiting.values()) // 3
@@ -134,6 +138,17 @@ class Detector:
             for index, path in enumerate(paths)
         ]
 
+    def _screen_alone(self, source: ImageSource) -> list[FaceResult] | None:
+        """The faces of a video or a large JPEG; None for a picture that joins the batch."""
+        if not isinstance(source, str | os.PathLike | bytes):
+            return None
+        if media_kind(source) == "video":
+            return self._screen_video(source)
+        size = len(source) if isinstance(source, bytes) else file_size(source)
+        if size > SMALL_FILE and isinstance(self.locator, NetworkLocator):
+            return screen_reduced(source, self.limits, self.locator, self.scorer)
+        return None
+
     def _screen(self, images: list[Pixels]) -> list[list[FaceResult] | EdgeDetectError]:
         try:
             found = self.locator.find(images)
@@ -144,8 +159,12 @@ class Detector:
             # One by one, so that only the picture at fault gets the error.
             return [self._screen([image])[0] for image in images] if images[1:] else [known(error)]
 
-    def _screen_video(self, path: str) -> list[FaceResult]:
-        follower, ended = self.follower(), []
-        for frame in sample(read_video(path), VIDEO_INTERVAL):
-            ended += [u.face for u in follower.update(frame.pixels(), frame.time) if u.ended]
-        return ended + [update.face for update in follower.finish()]
+    def _screen_video(self, file: File) -> list[FaceResult]:
+        follower = self.follower()
+        faces: dict[int | None, FaceResult] = {}
+        for frame in sample(read_video(file, self.limits), VIDEO_INTERVAL):
+            for face in (update.face for update in follower.update(frame.pixels(), frame.time)):
+                before = faces.get(face.track)
+                seconds = before.seconds if before and before.box == face.box else frame.time
+                faces[face.track] = replace(face, seconds=round(seconds or 0, 3))
+        return list(faces.values())

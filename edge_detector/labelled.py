@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 from edge_detector.errors import DataError
 from edge_detector.scan.files import Unlisted, walk
@@ -103,7 +104,9 @@ def _item(
     if split not in SPLITS:
         raise DataError(f"{where}: the split {cells['split']!r} is not train, val, test or unseen")
     path = listing.parent / cells["path"]
-    if "\\" in cells["path"] and not path.exists():  # A list that was made on Windows.
+    if cells["path"].startswith("file:///"):  # For a name that text cannot hold.
+        path = Path(unquote(cells["path"].removeprefix("file://"), errors="surrogateescape"))
+    elif "\\" in cells["path"] and not path.exists():  # A list that was made on Windows.
         path = listing.parent / cells["path"].replace("\\", "/")
     return Labelled(
         path,

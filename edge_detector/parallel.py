@@ -15,6 +15,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def affordable_processes() -> int:
+    """One for each core, as far as there is half a gigabyte for each."""
+    if not hasattr(os, "sysconf"):
+        return usable_cores()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(usable_cores(), memory // 2**29))
+
+
 def map_batches(
     work: Callable[[list[In]], list[Out]],
     items: Iterable[In],

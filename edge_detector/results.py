@@ -7,6 +7,7 @@ from typing import Any
 
 from edge_detector.arrays import Array, Pixels
 from edge_detector.cues.eyes import Eye
+from edge_detector.errors import EdgeDetectError
 
 SCHEMA = 1
 
@@ -66,6 +67,11 @@ class FaceResult:
     exhibits: Exhibits | None = field(default=None, compare=False, repr=False)
     spoof_score: float | None = None
     """0 to 1, higher meaning a print or a screen; None unless that was asked."""
+    seconds: float | None = None
+    """In a video file, when the face has its box."""
+    flaw: str | None = field(default=None, repr=False)
+    """The reason code that withholds a verdict at any threshold."""
+    spoof_doubt: str | None = field(default=None, repr=False)
 
     @property
     def message(self) -> str | None:
@@ -76,7 +82,10 @@ class FaceResult:
         return (self.box[2] - self.box[0]) * (self.box[3] - self.box[1])
 
     def to_dict(self) -> dict[str, Any]:
-        tracked = {} if self.track is None else {"track": self.track, "frames": self.frames}
+        tracked: dict[str, Any] = (
+            {} if self.track is None else {"track": self.track, "frames": self.frames}
+        )
+        tracked |= {} if self.seconds is None else {"seconds": self.seconds}
         return {"box": list(self.box), **_outcome(self), "cues": dict(self.cues), **tracked}
 
 
@@ -106,6 +115,12 @@ class Result:
         face = max(flagged, key=lambda face: face.score, default=(spoofs or ordered)[0])
         outcome = face.verdict, face.score, face.reason, face.message
         return cls(path, *outcome, model, backend, ordered, face.spoof_score)
+
+    @classmethod
+    def of_error(
+        cls, path: str | None, error: EdgeDetectError, model: str, backend: str
+    ) -> "Result":
+        return cls(path, Verdict.ERROR, None, error.code, str(error), model, backend)
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `scan --format jsonl` prints: plain types, and no NaN."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from pictures import astronaut, hopper
+from programs import Program, tool
 
 from edge_detector import Detector
 from edge_detector.runtime.bundle import SHIPPED
@@ -19,6 +20,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("EDGE_DETECT_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +42,32 @@ def second_portrait():
 @pytest.fixture
 def bundle_copy(tmp_path):
     return Path(shutil.copytree(SHIPPED, tmp_path / "bundle"))
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a program that is killed when the test ends."""
+    programs = []
+
+    def run(*command, **options):
+        programs.append(Program(command, tmp_path / f"program-{len(programs)}", **options))
+        return programs[-1]
+
+    yield run
+    for program in programs:
+        program.kill()
+
+
+@pytest.fixture
+def browser():
+    """Launches Chromium with these further flags. It can resolve no name but loopback's."""
+    from playwright.sync_api import sync_playwright
+
+    closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as driver:
+        yield lambda *flags: driver.chromium.launch(
+            executable_path=tool("chromium"), args=[closed, "--disable-quic", *flags]
+        )
 
 
 @pytest.fixture(scope="session")

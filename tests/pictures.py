@@ -67,3 +67,14 @@ def write_clip(path, frames, rate=30, codec="libx264", times=None, rotation=0, *
 
 def walking(picture, count, y=100):
     return [pasted((picture, 60 + 2 * index, y)) for index in range(count)]
+
+
+def filmed(picture, number):
+    """With a sensor's noise, so that no two frames are the same."""
+    noise = np.random.default_rng(number).integers(-3, 4, picture.shape[:2], np.int16)
+    return (picture + noise[..., None]).clip(0, 255).astype(np.uint8)
+
+
+def room():
+    """The astronaut as a webcam would frame her, 480x360."""
+    return resized(astronaut()[:270, 50:410], 480, 360)

@@ -1,6 +1,7 @@
 """`edge-detect scan`, the library call, and their records."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -10,10 +11,12 @@ import sys
 import numpy as np
 import pytest
 from pictures import head, pasted, save, scenery
+from PIL import Image
 
 from edge_detector import FaceResult, Result, Verdict
 from edge_detector.cues.fusion import Thresholds
 from edge_detector.degradations import encode
+from edge_detector.media.images import load_image
 from edge_detector.sample import SAMPLE_PHOTO
 
 NAMES = [
@@ -112,6 +115,8 @@ def test_every_file_is_accounted_for(cli, tmp_path):
 def test_the_record(cli, detector):
     done = cli("scan", SAMPLE_PHOTO, "--format", "jsonl", "--backend", "cpu")
     (record,) = done.records
+    assert record.pop("sha256") == hashlib.sha256(SAMPLE_PHOTO.read_bytes()).hexdigest()
+    assert record.pop("provenance") is None
     assert record == json.loads(
         json.dumps(detector.analyze(SAMPLE_PHOTO).to_dict(), allow_nan=False)
     )
@@ -162,6 +167,22 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
     peak = int(subprocess.check_output([sys.executable, "-c", program, tmp_path / "large.jpg"]))
     assert peak * 1024 < 7 * np.prod((7680, 4320, 3))
+
+
+def test_a_large_portrait_is_settled_from_a_reduced_copy(detector, monkeypatch):
+    def whole(*arguments):
+        loaded.append(1)
+        return load_image(*arguments)
+
+    loaded, photo = [], pasted((head(2000), 1000, 500), size=(4000, 3000))
+    monkeypatch.setattr("edge_detector.detector.load_image", whole)
+    (exif := Image.Exif())[0x0112] = 6
+    (quick,) = detector.analyze(encode(np.rot90(photo), "JPEG", quality=92, exif=exif)).faces
+    assert not loaded
+    (slow,) = detector.analyze(photo).faces
+    assert (quick.verdict, quick.box) == (slow.verdict, pytest.approx(slow.box, abs=25))
+    photo[100:400, 3500:3800] = head(300)
+    assert len(detector.analyze(encode(photo, "JPEG", quality=92)).faces) == 2
 
 
 def test_bench_gives_each_stage(cli):

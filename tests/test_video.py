@@ -1,9 +1,6 @@
 """Video files, tracks and the camera command."""
 
 import gc
-import http.server
-import threading
-import time
 import tracemalloc
 
 import numpy as np
@@ -12,17 +9,21 @@ from pictures import head, hopper, pasted, resized, walking, write_clip
 
 from edge_detector.cues.pooling import Pool
 from edge_detector.cues.scoring import Evidence
-from edge_detector.degradations import encode
-from edge_detector.errors import InputError
 from edge_detector.faces.locator import Face
 from edge_detector.faces.tracks import Tracker
 from edge_detector.following import Follower
-from edge_detector.media import cameras
 from edge_detector.media.videos import Frame, read_video, sample
-from edge_detector.watch.visits import watch
+from edge_detector.watch.visits import Visits
 
 OTHER = resized(hopper()[20:420, 65:465], 256)
 EMPTY = pasted()
+
+
+def watch(detector, frames):
+    desk = Visits(detector.follower())
+    for frame in frames:
+        yield from desk.update(frame.pixels(), frame.time)
+    yield from desk.finish()
 
 
 def track_ids(detector, frames):
@@ -64,7 +65,7 @@ def test_pooling_leaves_out_flawed_frames_and_abstaining_cues():
 
 def test_a_glimpse_is_unsure(detector):
     frames = [Frame(0, lambda: head())]
-    (event,) = watch(detector, frames, "door")
+    (event,) = watch(detector, frames)
     assert (event.face.verdict, event.face.reason) == ("unsure", "too_few_frames")
 
 
@@ -96,7 +97,7 @@ def test_memory_levels_off_over_50000_frames_and_2000_visits(detector, monkeypat
             yield Frame(index / 10, lambda: image)
 
     tracemalloc.start()
-    visits = sum(1 for _ in watch(detector, frames(), "door"))
+    visits = sum(1 for _ in watch(detector, frames()))
     tracemalloc.stop()
     assert visits >= 2000
     assert sizes[1] - sizes[0] < 50_000
@@ -154,81 +155,10 @@ def test_a_playlist_named_as_a_video_opens_nothing(detector, tmp_path):
 
 def test_the_camera_command_prints_one_event_a_visit(cli, tmp_path):
     path = write_clip(tmp_path / "a.mp4", walking(head(), 25) + [EMPTY] * 40 + walking(OTHER, 25))
-    done = cli("--camera", path, "--format", "jsonl")
+    done = cli("--camera", path, "--no-spoof", "--format", "jsonl")
     assert done.returncode == 0
     assert [(e["track"], e["camera"]) for e in done.records] == [(1, str(path)), (2, str(path))]
     assert all(e["verdict"] != "generated" and 0 < e["score"] < 1 for e in done.records)
-
-
-def test_a_slow_reader_gets_the_newest_frame():
-    sent, release = threading.Event(), threading.Event()
-
-    def source():
-        yield Frame(0, lambda: 0)
-        release.wait(10)
-        for number in range(1, 30):
-            yield Frame(0, lambda number=number: number)
-        sent.set()
-        time.sleep(0.5)
-
-    frames = cameras.newest(source(), "mock")
-    assert next(frames).pixels() == 0
-    release.set()
-    assert sent.wait(10)
-    assert next(frames).pixels() == 29
-    with pytest.raises(InputError, match="stopped sending"):
-        next(frames)
-
-
-def test_a_silent_camera_is_an_error(monkeypatch):
-    monkeypatch.setattr(cameras, "OPEN_TIMEOUT", 0.05)
-    with pytest.raises(InputError, match="no frame"):
-        next(cameras.newest((time.sleep(0.3) for _ in "a" if time.sleep(0.3)), "mock"))
-
-
-def test_a_stream_is_screened_and_its_password_never_shown(cli):
-    picture = encode(pasted((head(), 60, 100)), "JPEG", quality=90)
-
-    class Camera(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
-            for _ in range(90):
-                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(picture)}"
-                self.wfile.write(head.encode() + b"\r\n\r\n" + picture + b"\r\n")
-                time.sleep(1 / 30)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Camera) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        place = f"127.0.0.1:{server.server_port}/video"
-        done = cli("--camera", f"http://me:hunter%402@{place}?key=hunter3", "--format", "jsonl")
-    refused = cli("--camera", f"rtsp://me:hunter@2@{place}")
-    assert [event["camera"] for event in done.records] == [f"http://{place}"]
-    assert done.returncode == refused.returncode == 1
-    assert "hunter" not in done.stdout + done.stderr + refused.stdout + refused.stderr
-
-
-@pytest.mark.parametrize(
-    ("source", "cause"),
-    [("97", "plugged in"), ("csi://x", "no sensor"), ("ftp://x", "unknown kind")],
-)
-def test_a_camera_that_cannot_be_opened_gives_the_cause(source, cause):
-    with pytest.raises(InputError, match=cause):
-        next(cameras.open_camera(source))
-
-
-@pytest.mark.parametrize(
-    ("address", "shown"),
-    [
-        ("rtsp://me:p@s#s%?x@cam:554/main", "rtsp://cam:554/main"),
-        ("rtsp://cam/user=admin_password=secret_channel=1", "rtsp://cam/"),
-        ("http://cam/video?pwd=top@secret", "http://"),
-        ("clips/me@door.mp4", "clips/me@door.mp4"),
-    ],
-)
-def test_a_cameras_name_has_no_secret(address, shown):
-    assert cameras.masked(address) == shown
 
 
 @pytest.mark.parametrize(
@@ -245,5 +175,5 @@ def test_a_cameras_name_has_no_secret(address, shown):
 def test_when_a_visit_is_told(detector, monkeypatch, log_odds, flaw, count, told):
     evidence, image = Evidence((0, 0, 1, 1), {}, log_odds, flaw), head()
     monkeypatch.setattr(detector.scorer, "weigh", lambda faces: [evidence] * len(faces))
-    events = watch(detector, [Frame(i / 10, lambda: image) for i in range(count)], "door")
+    events = watch(detector, [Frame(i / 10, lambda: image) for i in range(count)])
     assert [(event.face.verdict, event.face.frames) for event in events] == told

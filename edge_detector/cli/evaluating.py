@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from edge_detector.cli import options
 from edge_detector.cli.options import BackendName, FormatName, LandmarksName
-from edge_detector.cli.output import Column, Printer, printable
+from edge_detector.cli.output import Column, Printer
 from edge_detector.cues.fusion import Rule, read_learned
 from edge_detector.degradations import KERNELS
 from edge_detector.detector import Detector
@@ -21,7 +21,10 @@ from edge_detector.evaluation.report import Outcome, Row
 from edge_detector.labelled import read_labelled, select
 from edge_detector.results import Result, Verdict
 from edge_detector.runtime.bundle import check_target
-from edge_detector.scan.files import scan
+from edge_detector.scan.progress import with_progress
+from edge_detector.scan.records import Record
+from edge_detector.scan.scanner import Scanner
+from edge_detector.scan.worker import Job
 
 log = logging.getLogger(__name__)
 
@@ -149,7 +152,7 @@ def _span(rate: float, low: float, high: float) -> str:
 def _exit_on_errors(results: Sequence[tuple[str | None, Result]]) -> None:
     failures = [(path, result) for path, result in results if result.verdict is Verdict.ERROR]
     for path, result in failures:
-        log.warning("%s", printable(f"{path}: {result.message}"))
+        log.warning("%s: %s", path, result.message)
     raise typer.Exit(1 if failures else 0)
 
 
@@ -178,15 +181,15 @@ def calibrate(
 ) -> None:
     """Write a copy of the bundle, with its threshold set from your own real photos."""
     check_target(out)
-    with Detector(model, backend.value) as detector:
-        if isinstance(detector.scorer.fusion, Rule):
-            raise BundleError("this bundle decides by GLFNet's rule, whose limits --rule sets")
-        scanned = tqdm(scan(detector, [str(folder)]), unit=" files", disable=None, leave=False)
-        results = [item for item in scanned if isinstance(item, Result)]
+    scanner = Scanner(Job(str(model.absolute()) if model else None, backend.value))
+    if isinstance(scanner.judge.fusion, Rule):
+        raise BundleError("this bundle decides by GLFNet's rule, whose limits --rule sets")
+    scanned = with_progress(scanner.scan([str(folder)]), [str(folder)])
+    results = [item.result for item in scanned if isinstance(item, Record)]
     scores = site.judged_scores(results)
     threshold = site.site_threshold(scores, false_alarms)
-    site.with_threshold(detector.bundle, threshold, out)
-    before = detector.scorer.fusion.thresholds.generated
+    site.with_threshold(scanner.bundle, threshold, out)
+    before = scanner.judge.thresholds.generated
     for name, limit in (("Before", before), ("Now", threshold)):
         flagged = sum(score >= limit for score in scores)
         print(f"{name}: threshold {limit:.6f}, which flags {flagged} of {len(scores)} photos")

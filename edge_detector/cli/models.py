@@ -124,7 +124,11 @@ def engines_build(
         Path | None, typer.Option(metavar="DIR", help="Where to write them; the cache by default.")
     ] = None,
     model: options.Model = None,
+    config: options.Config = None,
 ) -> None:
     """Build one FP16 TensorRT engine for each graph, and print their paths."""
-    for path in build_engines(Bundle(model), out):
+    from edge_detector.settings import load_settings
+
+    settings = load_settings(config, {"model": model and str(model)})
+    for path in build_engines(Bundle(settings.model), out):
         print(path)

@@ -40,6 +40,7 @@ Predictor = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="dlib's 68-point predictor; Debian's by default."),
 ]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
 FailOn = Annotated[
     list[Verdict] | None,
     typer.Option(help="Exit with 3 if this verdict comes up; may be repeated."),

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from edge_detector.cli.options import FormatName
 from edge_detector.cues.fusion import CUES
 from edge_detector.results import Verdict
+from edge_detector.text import printable
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Printer:
     ) -> None:
         self.kind, self.columns = kind, columns
         self.keys = csv_keys or [column.key for column in columns]
-        self.csv = csv.writer(sys.stdout)
+        self.out = sys.stdout
+        self.csv = csv.writer(self.out)
         if kind is FormatName.csv:
             self.csv.writerow(self.keys)
         elif kind is FormatName.table:
@@ -50,7 +52,7 @@ class Printer:
             self._line(json.dumps(record, allow_nan=False))
         elif self.kind is FormatName.csv:
             self.csv.writerow([spreadsheet_safe(_flat(record, key)) for key in self.keys])
-            sys.stdout.flush()
+            self.out.flush()
         else:
             values = ((_flat(record, column.key), column.style) for column in self.columns)
             self._row(
@@ -63,12 +65,11 @@ class Printer:
         )
         self._line("  ".join(padded).rstrip())
 
-    @staticmethod
-    def _line(text: str) -> None:
-        if sys.stdout.isatty():
-            tqdm.write(text)  # Above the progress bar.
+    def _line(self, text: str) -> None:
+        if self.out.isatty():
+            tqdm.write(text, self.out)  # Above the progress bar.
         else:
-            print(text, flush=True)
+            print(text, file=self.out, flush=True)
 
 
 def finish(counts: Counter[str], fail_on: list[Verdict] | None) -> NoReturn:
@@ -78,14 +79,9 @@ def finish(counts: Counter[str], fail_on: list[Verdict] | None) -> NoReturn:
     raise typer.Exit(1 if counts["error"] else 0)
 
 
-def printable(text: str) -> str:
-    """Escape control characters and stray bytes, so that a name cannot drive a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def spreadsheet_safe(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+    if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")):
         return f"'{value}"
     return value
 
@@ -96,6 +92,9 @@ def _flat(record: dict[str, Any], key: str) -> Any:
         faces = (face for face in record.get("faces", [record]) if face["score"] == record["score"])
         return next((face["cues"][key] for face in faces), None)
     value = record.get(key)
+    if key == "provenance" and value is not None:
+        c2pa = value["c2pa"] or {"source_types": []}
+        value = [*c2pa["source_types"], *filter(None, [value["iptc"]])] or f"c2pa {c2pa['state']}"
     if key == "faces" and value is not None:
         return len(value)
     return " ".join(map(str, value)) if isinstance(value, list) else value

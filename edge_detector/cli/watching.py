@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,10 +22,10 @@ from edge_detector.cli.output import (
     Column,
     Printer,
     finish,
-    printable,
 )
 from edge_detector.cues.fusion import CUES
 from edge_detector.detector import Detector
+from edge_detector.text import printable
 
 Cameras = Annotated[
     list[str] | None,
@@ -35,7 +34,6 @@ Cameras = Annotated[
         help="0, a /dev path, csi://0, rtsp://, http:// or a video file; may be repeated.",
     ),
 ]
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
 Backend = Annotated[
     options.BackendName | None, typer.Option(help="auto, the default, takes the fastest.")
 ]
@@ -44,7 +42,7 @@ Backend = Annotated[
 def screen_camera(
     context: typer.Context,
     camera: Cameras = None,
-    config: Config = None,
+    config: options.Config = None,
     check_in: Annotated[
         bool | None, typer.Option(help="Guide each visitor through a check-in.")
     ] = None,
@@ -151,7 +149,7 @@ def _refuse_options(context: typer.Context) -> None:
 
 def doctor(
     camera: Cameras = None,
-    config: Config = None,
+    config: options.Config = None,
     backend: Backend = None,
     model: options.Model = None,
     output_format: options.Format = FormatName.table,

@@ -9,8 +9,9 @@ import numpy as np
 
 from edge_detector.arrays import Array, Pixels, sigmoid
 from edge_detector.cues import eyes, spoof
-from edge_detector.cues.fusion import CUES, NETWORK_CUES, Cues, Fusion, Thresholds, read_fusion
-from edge_detector.errors import BundleError, InferenceError, SettingsError
+from edge_detector.cues.fusion import CUES, NETWORK_CUES, Cues, Fusion
+from edge_detector.cues.verdicts import Judge
+from edge_detector.errors import BundleError, InferenceError
 from edge_detector.faces.crops import crop
 from edge_detector.faces.geometry import CropGeometry, face_crops, face_region
 from edge_detector.faces.locator import Face
@@ -48,34 +49,22 @@ class Scorer:
         self, backend: Backend, fusion: Fusion | None = None, explain: bool = False
     ) -> None:
         self.backend, self.explain = backend, explain
+        self.verdicts = Judge.of(backend.bundle, fusion)
+        self.fusion = self.verdicts.fusion
         try:
             self.geometry = CropGeometry(**backend.bundle.settings["geometry"])
-            self.fusion = fusion or read_fusion(backend.bundle.settings)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError) as error:
             raise BundleError(f"{backend.bundle.folder} has bad settings: {error!r}") from error
-        self.thresholds = self.fusion.thresholds
-        self.spoof: spoof.SpoofCheck | None = None
+
+    def judging(self, verdicts: Judge) -> "Scorer":
+        """A copy that gives other verdicts, on the same back end."""
+        other = copy(self)
+        other.verdicts = verdicts
+        return other
 
     def with_spoof(self) -> "Scorer":
         """A copy that also asks whether each face is a print or a screen."""
-        other = copy(self)
-        other.spoof = self.spoof or spoof.SpoofCheck.of(self.backend.bundle)
-        return other
-
-    def with_thresholds(
-        self, real: float | None, generated: float | None, spoof: float | None
-    ) -> "Scorer":
-        """A copy with other thresholds; None keeps one."""
-        other = copy(self)
-        generated = self.thresholds.generated if generated is None else generated
-        real = min(self.thresholds.real, generated) if real is None else real
-        try:
-            other.thresholds = Thresholds(real, generated)
-        except ValueError as error:
-            raise SettingsError(str(error)) from error
-        if self.spoof and spoof is not None:
-            other.spoof = replace(self.spoof, live=min(self.spoof.live, spoof), spoof=spoof)
-        return other
+        return self.judging(Judge.of(self.backend.bundle, self.fusion, spoof=True))
 
     def weigh(self, faces: Sequence[tuple[Pixels, Face]]) -> list[Evidence]:
         if not faces:
@@ -98,43 +87,36 @@ class Scorer:
             self._add_residuals(undecided)
             self._add_eyes(undecided)
         weighed = [self._evidence(case) for case in cases]
-        if self.spoof is None:
+        if (check := self.verdicts.spoof) is None:
             return weighed
         return [
             replace(evidence, spoof_log_odds=log_odds, spoof_doubt=spoof.doubt(*pair))
             for evidence, pair, log_odds in zip(
-                weighed, faces, self.spoof.log_odds(self.backend, faces), strict=True
+                weighed, faces, check.log_odds(self.backend, faces), strict=True
             )
         ]
 
     def judge(
         self, evidence: Evidence, track: int | None = None, frames: int | None = None
     ) -> FaceResult:
-        score = float(sigmoid(evidence.log_odds))
-        verdict, reason = self.thresholds.judge(score)
-        spoof_score = None
-        if self.spoof and evidence.spoof_log_odds is not None:
-            spoof_score = float(sigmoid(evidence.spoof_log_odds))
-            objection = self.spoof.objection(spoof_score, evidence.spoof_doubt)
-            if objection and verdict is not Verdict.GENERATED:
-                verdict, reason = objection
-        if evidence.flaw:
-            verdict, reason = Verdict.UNSURE, evidence.flaw
         cues = {
-            name: float(sigmoid(value)) if name in NETWORK_CUES and value is not None else value
+            name: _score(value) if name in NETWORK_CUES else value
             for name, value in evidence.cues.items()
         }
-        return FaceResult(
+        face = FaceResult(
             evidence.box,
-            verdict,
-            score,
-            reason,
+            Verdict.UNSURE,
+            float(sigmoid(evidence.log_odds)),
+            None,
             cues,
             track,
             frames,
-            evidence.exhibits,
-            spoof_score,
+            exhibits=evidence.exhibits,
+            spoof_score=_score(evidence.spoof_log_odds),
+            flaw=evidence.flaw,
+            spoof_doubt=evidence.spoof_doubt,
         )
+        return self.verdicts.decide(face)
 
     def _add_residuals(self, cases: list[_Case]) -> None:
         config = self.backend.bundle.graphs["residual"].config
@@ -168,6 +150,10 @@ class Scorer:
             raise InferenceError("the fusion gave a non-finite score", "non_finite")
         box, problem = clipped(case.face.box_xyxy, case.image), flaw(case.image, case.face)
         return Evidence(box, case.cues, log_odds, problem, case.exhibits if self.explain else None)
+
+
+def _score(log_odds: float | None) -> float | None:
+    return None if log_odds is None else float(sigmoid(log_odds))
 
 
 def clipped(box_xyxy: Array, image: Pixels) -> tuple[int, int, int, int]:

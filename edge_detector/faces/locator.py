@@ -41,9 +41,15 @@ class NetworkLocator:
         self.backend = backend
 
     def find(self, images: Sequence[Pixels]) -> list[list[Face]]:
+        return self.confirm(images, propose(self.backend, images))
+
+    def confirm(
+        self, images: Sequence[Pixels], proposed: Sequence[tuple[Array, Array]]
+    ) -> list[list[Face]]:
+        """The faces among each picture's proposed boxes and scores."""
         proposals = [
             (index, box, float(score))
-            for index, (boxes, scores) in enumerate(propose(self.backend, images))
+            for index, (boxes, scores) in enumerate(proposed)
             for box, score in zip(boxes, scores, strict=True)
         ]
         pictures = [images[index] for index, _, _ in proposals]

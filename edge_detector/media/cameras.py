@@ -19,6 +19,7 @@ from edge_detector.arrays import Pixels
 from edge_detector.errors import InputError, SettingsError, UnavailableError
 from edge_detector.media.capture import RELEASE_WITHIN
 from edge_detector.media.frame_checks import Repeats, smeared
+from edge_detector.media.kinds import media_kind
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,10 @@ def is_live(source: str) -> bool:
     if "://" in source or source.isdecimal():
         return True
     with suppress(OSError):
-        absent = not path.exists() and (source.startswith("/dev/") or path.is_symlink())
-        return path.is_char_device() or path.is_fifo() or (absent and not path.suffix[1:].isalpha())
+        if path.exists():
+            return path.is_char_device() or path.is_fifo()
+        # A device that is unplugged for now, and no video file that is missing.
+        return (source.startswith("/dev/") or path.is_symlink()) and not media_kind(path)
     return False
 
 

@@ -13,7 +13,14 @@ from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 from edge_detector.arrays import Pixels
 from edge_detector.errors import InputError
-from edge_detector.media.limits import MAX_PIXELS, check_size, open_file
+from edge_detector.media.limits import (
+    MAX_IMAGE_BYTES,
+    MAX_PIXELS,
+    USUAL_LIMITS,
+    File,
+    InputLimits,
+    open_file,
+)
 
 # Named one by one: some of Pillow's other readers start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
@@ -26,41 +33,56 @@ if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
-def load_image(source: ImageSource) -> Pixels:
+def load_image(source: ImageSource, limits: InputLimits = USUAL_LIMITS) -> Pixels:
     """Return (height, width, 3) pixels from a path, a file's bytes or an RGB array."""
     if isinstance(source, np.ndarray):
-        return _checked_array(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return _decode(io.BytesIO(source))
-    if not isinstance(source, str | os.PathLike):
+        return _checked_array(source, limits)
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         raise InputError(
             f"expected a path, bytes or an array, got {type(source).__name__}", "bad_input"
         )
-    with open_file(source) as file:
-        return _decode(file)
+    with open_file(source) as file, _opened(file, limits) as image:
+        return _pixels(image)
 
 
-def _checked_array(array: np.ndarray) -> Pixels:
+def load_reduced(source: File, limits: InputLimits, side: int) -> tuple[Pixels, float] | None:
+    """A JPEG at a half, a quarter or an eighth, but `side` long or more; and the factor.
+
+    That takes a third of the time. None for other formats, and for smaller pictures.
+    """
+    with open_file(source) as file, _opened(file, limits) as image:
+        length = max(image.size)
+        if image.format not in ("JPEG", "MPO") or length < 2 * side:
+            return None
+        image.draft(
+            None, (max(1, image.width * side // length), max(1, image.height * side // length))
+        )
+        pixels = _pixels(image)
+    return pixels, length / max(pixels.shape[:2])
+
+
+def _checked_array(array: np.ndarray, limits: InputLimits) -> Pixels:
     if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
         raise InputError(
             f"expected uint8 RGB of shape (height, width, 3), got {array.dtype} {array.shape}",
             "bad_input",
         )
-    check_size(array.shape[1], array.shape[0])
+    limits.check_size(array.shape[1], array.shape[0])
     return np.ascontiguousarray(array)
 
 
-def _decode(file: BinaryIO) -> Pixels:
-    if not file.read(1):
+@contextmanager
+def _opened(file: BinaryIO, limits: InputLimits) -> Iterator[Image.Image]:
+    """Whatever fails within becomes an `InputError` that names the cause."""
+    if not (size := file.seek(0, os.SEEK_END)):
         raise InputError("the file is empty", "empty_file")
+    if size > MAX_IMAGE_BYTES:
+        raise InputError(f"the image is over {MAX_IMAGE_BYTES / 1e9:g} GB", "file_too_large")
     try:
         with Image.open(file, formats=FORMATS) as image:
-            check_size(*image.size)
-            with _whole_files_only():
-                image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return np.asarray(_to_rgb(image))
-    except InputError:
+            limits.check_size(*image.size)
+            yield image
+    except (InputError, MemoryError):
         raise
     except UnidentifiedImageError as error:
         raise InputError("not an image in a supported format", "unsupported_format") from error
@@ -70,6 +92,13 @@ def _decode(file: BinaryIO) -> Pixels:
         cut = any(word in str(error).lower() for word in ("truncated", "end of file"))
         code = "truncated_file" if cut else "corrupt_file"
         raise InputError(f"cannot decode the image: {error}", code) from error
+
+
+def _pixels(image: Image.Image) -> Pixels:
+    with _whole_files_only():
+        image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(_to_rgb(image))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Literal
 import filetype
 
 from edge_detector.errors import InputError
-from edge_detector.media.limits import open_file
+from edge_detector.media.limits import File, open_file
 
 Kind = Literal["image", "video"]
 
@@ -17,7 +17,7 @@ ENDINGS: dict[Kind, str] = {
 }
 
 
-def media_kind(path: str | os.PathLike[str]) -> Kind | None:
+def media_kind(path: File) -> Kind | None:
     try:
         with open_file(path) as file:
             start = file.read(8192)
@@ -25,7 +25,7 @@ def media_kind(path: str | os.PathLike[str]) -> Kind | None:
         mime = (b"\0" in start and filetype.guess_mime(start)) or ""
     except (InputError, OSError):
         mime = ""  # A picture that cannot be read gets its error from the loader.
-    ending = PurePath(path).suffix[1:].lower()
+    ending = PurePath(path).suffix[1:].lower() if isinstance(path, str | os.PathLike) else ""
     by_content = (kind for kind in ENDINGS if mime.startswith(kind))
     by_ending = (kind for kind, endings in ENDINGS.items() if ending in endings.split())
     return next(by_content, None) or next(by_ending, None)

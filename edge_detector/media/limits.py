@@ -1,17 +1,26 @@
 """What every reader of pictures checks before it decodes."""
 
+import io
 import os
 import stat
+from dataclasses import dataclass
 from typing import BinaryIO
 
 from edge_detector.errors import InputError
 
 MAX_PIXELS = 256_000_000
 """Above a 200 MP phone photo. Larger images are refused from their header."""
+MAX_IMAGE_BYTES = 2_000_000_000
 
 
-def open_file(path: str | os.PathLike[str]) -> BinaryIO:
+File = str | os.PathLike[str] | bytes
+"""A path, or a file's content."""
+
+
+def open_file(path: File) -> BinaryIO:
     """Open a regular file. A pipe or a device is refused, as reading one may never return."""
+    if isinstance(path, bytes | bytearray | memoryview):
+        return io.BytesIO(path)
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise InputError("not a regular file", "not_a_file")
@@ -22,9 +31,25 @@ def open_file(path: str | os.PathLike[str]) -> BinaryIO:
         raise InputError(f"cannot open the file: {getattr(error, 'strerror', error)}") from error
 
 
-def check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels",
-            "image_too_large",
-        )
+def file_size(path: str | os.PathLike[str]) -> int:
+    """0 for a file that cannot be reached, whose error comes when it is opened."""
+    try:
+        return os.stat(path).st_size
+    except (OSError, ValueError):
+        return 0
+
+
+@dataclass(frozen=True)
+class InputLimits:
+    pixels: int = MAX_PIXELS
+    frames: int | None = None
+
+    def check_size(self, width: int, height: int) -> None:
+        if width * height > self.pixels:
+            raise InputError(
+                f"{width}x{height} is over the limit of {self.pixels / 1e6:g} megapixels",
+                "image_too_large",
+            )
+
+
+USUAL_LIMITS = InputLimits()

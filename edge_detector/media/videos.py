@@ -1,16 +1,16 @@
 """Frames from video files and streams, decoded in order, upright, with their times."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from edge_detector.arrays import Pixels
 from edge_detector.errors import InputError
-from edge_detector.media.limits import check_size, open_file
+from edge_detector.media.limits import USUAL_LIMITS, File, InputLimits, open_file
 
 # No playlists and no protocols: a file must not make the decoder open other files or addresses.
 FILE_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,ivf,h264,hevc,mjpeg,jpeg_pipe"
@@ -25,28 +25,42 @@ class Frame:
     """Converts the frame to RGB, so that frames that are passed over cost little."""
 
 
-def read_video(path: str | os.PathLike[str]) -> Iterator[Frame]:
+def read_video(path: File, limits: InputLimits = USUAL_LIMITS) -> Generator[Frame, None, None]:
     """Every frame of a file. One that has none, or ends early, raises `InputError`."""
     import av
 
+    def opened() -> Any:
+        file.seek(0)
+        return av.open(file, "r", options=_FILE_OPTIONS, metadata_errors="ignore")
+
     with open_file(path) as file:
         try:
-            with av.open(file, "r", options=_FILE_OPTIONS, metadata_errors="ignore") as container:
-                yield from decode(container)
+            if limits.frames:  # Counted, as a browser's clip does not state its length.
+                with opened() as container:
+                    packets = (p for p in container.demux() if p.stream.type == "video" and p.size)
+                    if next(islice(packets, limits.frames, None), None):
+                        raise InputError(
+                            f"the video has over {limits.frames} frames", "video_too_long"
+                        )
+            with opened() as container:
+                yield from decode(container, limits)
         except (av.FFmpegError, OSError) as error:
             raise InputError(
                 f"cannot decode the video: {error.strerror}", "corrupt_file"
             ) from error
 
 
-def decode(container: Any, live: bool = False) -> Iterator[Frame]:
+def decode(
+    container: Any, limits: InputLimits = USUAL_LIMITS, live: bool = False
+) -> Iterator[Frame]:
     """The frames of an open PyAV container's main video stream; if `live`, the undamaged ones."""
     import av
 
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:
         raise InputError("there is no video in a supported format", "unsupported_format")
-    check_size(stream.width, stream.height)
+    limits.check_size(stream.width, stream.height)
+    stream.codec_context.options = {"max_pixels": str(min(2 * limits.pixels, 2**31 - 1))}
     count, end, rate = 0, 0.0, float(stream.average_rate or 25)
     for packet in container.demux():
         if packet.pts is not None:
@@ -58,6 +72,7 @@ def decode(container: Any, live: bool = False) -> Iterator[Frame]:
                 raise
             continue
         for frame in frames:
+            limits.check_size(frame.width, frame.height)
             if live and frame.is_corrupt:
                 continue
             yield Frame(

@@ -40,7 +40,7 @@ class Portrait:
     def load(
         self, surround: float = SURROUND, largest: int = LARGEST_SIDE
     ) -> tuple[Pixels, Points]:
-        """The face with its surround, and the landmarks in it. Only a face over `largest` is pooled."""
+        """The face with its surround, and the landmarks in it. One over `largest` is pooled."""
         region = face_region(self.landmarks, surround)
         pool = 1 + int(region.width / surround // largest)
         x0, y0, x1, y1 = (max(0, int(bound)) for bound in region.bounds())

@@ -22,7 +22,7 @@ def recapture(
         image, landmarks = cut(image, landmarks, margins)
     skin = cv2.mean(cut(image, landmarks, np.full(4, -0.25 * side))[0])[:3]
     image = (_display if screen else _print)(image, random)
-    image = _glare(image, room, random, 1.0 if screen else 0.6)
+    image = glare(image, room, random, 1.0 if screen else 0.6)
     if random.random() < (0.85 if screen else 0.35):
         image, landmarks = _frame(image, landmarks, side, screen, random)
     return _hold_up(image, landmarks, room, skin, random)
@@ -71,7 +71,7 @@ def _waves(image: Pixels, random: Generator, depth: float) -> Pixels:
     return cv2.add(image, waves, dtype=cv2.CV_8U)
 
 
-def _glare(image: Pixels, room: Pixels, random: Generator, gloss: float) -> Pixels:
+def glare(image: Pixels, room: Pixels, random: Generator, gloss: float) -> Pixels:
     size = image.shape[1::-1]
     if random.random() < 0.5 * gloss:
         reflection = cv2.resize(room[::4, ::-4], size)

@@ -20,14 +20,14 @@ from edge_detector.networks.spoof import Spoof
 from edge_detector.training.histories import compress, jitter
 from edge_detector.training.loop import Batch, Run, Sample, Stage, fit
 from edge_detector.training.portraits import Portrait, Portraits
-from edge_detector.training.recaptures import SCENE, recapture
+from edge_detector.training.recaptures import SCENE, glare, recapture
 from edge_detector.training.scenes import cut, log_uniform, relight
 from edge_detector.training.start import Start
 from edge_detector.training.trained import Trained
 
-SIMULATED = 0.55
+SIMULATED = 0.45
 """The share of attacks that are simulated."""
-TEACHER_WEIGHT = 0.3
+TEACHER_WEIGHT = 0.6
 LARGEST_FACE = 150
 
 
@@ -84,9 +84,11 @@ def _load(portrait: Portrait, random: Generator) -> tuple[Pixels, Points]:
 def _film(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels, Points]:
     """What a camera does to either class: framing, bars, light, blur, noise and a codec."""
     side = face_region(landmarks).width
-    if random.random() < 0.3:
+    if random.random() < 0.25:
         image, landmarks = cut(image, landmarks, side * random.uniform(0.05, 1.0, 4))
-    if random.random() < 0.7:
+    if random.random() < 0.25:  # A smudged lens veils a live face as glass does a screen.
+        image = glare(image, np.full((4, 4, 3), random.uniform(150, 255, 3), np.uint8), random, 1.6)
+    if random.random() < 0.6:
         image = relight(image, random, 0.7)
     if random.random() < 0.2:
         image = cv2.GaussianBlur(image, (0, 0), log_uniform(random, 0.5, 2))

@@ -11,6 +11,7 @@ from edge_detector.errors import SettingsError
 log = logging.getLogger(__name__)
 
 MARK = ".edge-detect-evidence"
+_INSTALLED = os.path.getmtime(__file__)
 
 
 class EvidenceFolder:
@@ -37,9 +38,10 @@ class EvidenceFolder:
                     files.append((status.st_mtime, status.st_size, path))
         total, now = 0, time.time()
         for modified, size, path in sorted(files, reverse=True):
-            total += size
-            # A date far ahead comes from a wrong clock, and must not keep a picture for years.
-            if total > self._bytes or abs(now - modified) > self._seconds:
+            # A date far ahead must not keep a picture for years, unless today's is the wrong one.
+            age = abs(now - modified) if now > _INSTALLED else now - modified
+            total += size if age <= self._seconds else 0
+            if total > self._bytes or age > self._seconds:
                 try:
                     path.unlink(missing_ok=True)
                 except OSError as error:

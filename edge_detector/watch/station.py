@@ -94,7 +94,8 @@ class Station:
         self.prompt: str | None = None
         self._detector, self._desk, self._show = detector, desk, show
         limits = camera.thresholds
-        self._scorer = detector.scorer.with_thresholds(limits.real, limits.generated, limits.spoof)
+        verdicts = detector.scorer.verdicts.adjusted(limits.real, limits.generated, limits.spoof)
+        self._scorer = detector.scorer.judging(verdicts)
 
     def run(self, tell: Callable[[Event], object], stop: threading.Event) -> None:
         """Until `stop`, or a file's end. A live camera is retried for ever."""

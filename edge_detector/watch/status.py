@@ -13,6 +13,7 @@ from typing import Any
 import cv2
 
 from edge_detector.addresses import is_loopback, names_loopback
+from edge_detector.monitoring import METRICS_TYPE, Metric, exposition
 from edge_detector.watch.outbox import Outbox
 from edge_detector.watch.overlay import draw
 from edge_detector.watch.station import Station
@@ -59,35 +60,23 @@ class StatusServer(socketserver.ThreadingTCPServer):
         queued = self.outbox.waiting if self.outbox else {}
         return {"healthy": healthy, "cameras": cameras, "queued": queued}
 
-    def collect(self) -> Iterator[Any]:
-        """The metrics, as a collector of prometheus_client."""
-        from prometheus_client import PROCESS_COLLECTOR
-        from prometheus_client.core import CounterMetricFamily as Count
-        from prometheus_client.core import GaugeMetricFamily as Gauge
-
-        def family(kind: Any, name: str, about: str, labels: str, rows: list[Any]) -> Any:
-            metric = kind(f"edge_detect_{name}", about, labels=labels.split())
-            for *values, number in rows:
-                metric.add_metric(values, number)
-            return metric
-
-        for kind, name, about, key in (
-            (Gauge, "camera_up", "Whether fresh frames arrive.", "fresh"),
-            (Gauge, "last_frame_age_seconds", "Since the last good frame.", "age"),
-            (Gauge, "frames_per_second", "Frames screened.", "rate"),
-            (Count, "frames", "Frames screened.", "frames"),
-            (Count, "camera_failures", "Connections that failed or were lost.", "failures"),
+    def metrics(self) -> Iterator[Metric]:
+        for name, about, key in (
+            ("camera_up", "Whether fresh frames arrive.", "fresh"),
+            ("last_frame_age_seconds", "Since the last good frame.", "age"),
+            ("frames_per_second", "Frames screened.", "rate"),
+            ("frames_total", "Frames screened.", "frames"),
+            ("camera_failures_total", "Connections that failed or were lost.", "failures"),
         ):
             rows = [(s.name, getattr(s.health, key)) for s in self.stations]
-            yield family(kind, name, about, "camera", rows)
+            yield Metric(name, about, "camera", rows)
         damaged = [(s.name, s.live.damaged) for s in self.stations if s.live]
-        yield family(Count, "damaged_frames", "Frames passed over.", "camera", damaged)
+        yield Metric("damaged_frames_total", "Frames passed over.", "camera", damaged)
         events = [(s.name, *row) for s in self.stations for row in dict(s.health.events).items()]
-        yield family(Count, "events", "Visits.", "camera verdict", events)
+        yield Metric("events_total", "Visits.", "camera verdict", events)
         if box := self.outbox:
-            yield family(Gauge, "queued_events", "Not delivered.", "sink", [*box.waiting.items()])
-            yield family(Count, "dropped_events", "Over the limit.", "sink", [*box.dropped.items()])
-        yield from PROCESS_COLLECTOR.collect()
+            yield Metric("queued_events", "Not yet delivered.", "sink", box.waiting.items())
+            yield Metric("dropped_events_total", "Over the limit.", "sink", box.dropped.items())
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -105,9 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
             health = server.health()
             self._answer(json.dumps(health).encode(), "application/json", health["healthy"])
         elif path == "/metrics":
-            from prometheus_client import generate_latest
-
-            self._answer(generate_latest(server), "text/plain; version=0.0.4; charset=utf-8")
+            self._answer(exposition(server.metrics()), METRICS_TYPE)
         elif showing and path in pictures:
             self._answer(cv2.imencode(".jpg", draw(pictures[path]))[1].tobytes(), "image/jpeg")
         elif showing and path == "/":

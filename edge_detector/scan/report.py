@@ -1,0 +1,116 @@
+"""`--report`: one offline page with a scan's scores and its most suspect faces."""
+
+import base64
+import heapq
+import json
+import os
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge_detector.arrays import Array, Pixels
+from edge_detector.degradations import encode, rescale
+from edge_detector.errors import InputError
+from edge_detector.faces.crops import crop
+from edge_detector.faces.geometry import box_region
+from edge_detector.media.images import load_image
+from edge_detector.media.provenance import examine
+from edge_detector.media.videos import read_video
+from edge_detector.parallel import map_batches
+from edge_detector.results import FaceResult
+from edge_detector.scan.records import Record
+from edge_detector.storage import atomic_write
+from edge_detector.text import printable
+
+TEMPLATE = Path(__file__).with_name("report.html")
+BINS, SHOWN, MOST_NAMES = 20, 200, 50
+SAME_PICTURE = 0.97
+
+
+@dataclass
+class _Suspect:
+    record: Record
+    paths: list[str]
+    copies: int = 1
+
+
+class Report:
+    """Keeps only the `shown` most suspect pictures, so its memory does not grow with the scan."""
+
+    def __init__(self, shown: int | None) -> None:
+        self._shown, self._histogram = shown or SHOWN, [0] * BINS
+        self._suspects: dict[str, _Suspect] = {}
+
+    def add(self, record: Record) -> None:
+        if (score := record.result.score) is None:
+            return
+        self._histogram[min(int(score * BINS), BINS - 1)] += 1
+        if known := self._suspects.get(key := record.sha256 or record.path):
+            known.copies += 1
+            known.paths += [record.path] if len(known.paths) < MOST_NAMES else []
+        else:
+            self._suspects[key] = _Suspect(record, [record.path])
+        if len(self._suspects) > 2 * self._shown:
+            self._suspects = dict(self._top())
+
+    def write(self, path: Path, counts: Counter[str], model: str, threshold: float) -> None:
+        suspects = [suspect for _, suspect in self._top()]
+        cards: list[dict[str, Any]] = []
+        originals: list[tuple[Array, dict[str, Any]]] = []
+        for card, look in map_batches(lambda some: list(map(_card, some)), suspects, 4):
+            if same := next((kept for seen, kept in originals if seen @ look > SAME_PICTURE), None):
+                same["files"] += card["files"]
+                same["copies"] += card["copies"]
+            else:
+                cards.append(card)
+                originals.append((look, card))
+        about = {"model": model, "threshold": threshold, "histogram": self._histogram}
+        data = json.dumps(about | {"counts": counts, "cards": cards}, allow_nan=False)
+        page = TEMPLATE.read_text("utf-8").replace("{{data}}", data.replace("<", "\\u003c"))
+        with atomic_write(path) as file:
+            file.write(page.encode())
+
+    def _top(self) -> list[tuple[str, _Suspect]]:
+        items = self._suspects.items()
+        return heapq.nlargest(self._shown, items, key=lambda item: item[1].record.suspicion)
+
+
+def _card(suspect: _Suspect) -> tuple[dict[str, Any], Array]:
+    """What the page shows of a picture, and a unit vector that its resized copies share."""
+    result, picture, look = suspect.record.result, None, np.zeros(32 * 32)
+    face = next(f for f in result.faces if (f.score, f.verdict) == (result.score, result.verdict))
+    if (image := _picture(suspect.record, face)) is not None:
+        pixels = crop(image, box_region(np.array(face.box)), 240)
+        picture = base64.b64encode(encode(pixels, "JPEG", quality=85)).decode()
+        grey = cv2.cvtColor(rescale(image, min(1, 512 / len(image)), "area"), cv2.COLOR_RGB2GRAY)
+        small = cv2.resize(grey, (32, 32), interpolation=cv2.INTER_AREA).astype(np.float32)
+        detail = (small - cv2.GaussianBlur(small, (0, 0), 2)).ravel()
+        look = detail / (np.linalg.norm(detail) + 1e-6)
+    files = [{"name": printable(path), "listed": _listed(path)} for path in suspect.paths]
+    about = {"id": suspect.record.sha256, "provenance": suspect.record.provenance}
+    shown = {"picture": picture, "files": files, "copies": suspect.copies}
+    return face.to_dict() | about | shown, look
+
+
+def _picture(record: Record, face: FaceResult) -> Pixels | None:
+    """None for a file that is gone, or is no longer the one that was scored."""
+    try:
+        if examine(record.path)[0] != record.sha256:
+            return None
+        if face.seconds is None:
+            return load_image(record.path)
+        with closing(read_video(record.path)) as frames:
+            return next((f.pixels() for f in frames if f.time >= face.seconds - 1e-3), None)
+    except (InputError, OSError):
+        return None
+
+
+def _listed(path: str) -> str:
+    """The path for a CSV list: absolute, and as an address where text cannot hold it."""
+    whole = os.path.abspath(path)
+    return whole if whole.isprintable() and whole == whole.strip() else Path(whole).as_uri()

@@ -1,0 +1,143 @@
+"""A scan: files in, one record for each out, in order and with a bound on what is under way."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from edge_detector.cues.verdicts import Judge
+from edge_detector.errors import EdgeDetectError, InferenceError, InputError
+from edge_detector.parallel import affordable_processes
+from edge_detector.results import Result
+from edge_detector.runtime.bundle import Bundle
+from edge_detector.scan.files import Skipped, Unlisted, walk
+from edge_detector.scan.pools import LocalPool, Pool, RayPool
+from edge_detector.scan.records import Record
+from edge_detector.scan.store import Store, absolute, stamp
+from edge_detector.scan.worker import Job
+
+LONGEST_RUN = 4096
+"""Entries in a batch, with those that need no work."""
+
+
+@dataclass
+class _Entry:
+    name: str
+    """The path as the user gave it."""
+    path: str = ""
+    stamp: str = ""
+    outcome: Record | Skipped | None = None
+
+
+@dataclass
+class _Batch:
+    entries: list[_Entry]
+    todo: list[_Entry]
+    future: Future[list[Record]] | None
+
+
+class Scanner:
+    def __init__(
+        self,
+        job: Job,
+        store: Store | None = None,
+        workers: int | None = None,
+        ray: str | None = None,
+    ) -> None:
+        self.job, self.bundle, self._store = job, Bundle(job.model), store
+        self.judge = Judge.of(self.bundle, job.rule, job.spoof)
+        self._scoring, self._workers, self._ray = job.scoring(self.bundle), workers, ray
+        self.reused = 0
+
+    def scan(self, paths: Iterable[str]) -> Generator[Record | Skipped, None, None]:
+        entries = map(self._entry, walk(paths))
+        workers = self._workers or affordable_processes()
+        first = list(islice(entries, 4 * workers))
+        if len(first) < 4 * workers:
+            workers = max(1, min(workers, sum(entry.outcome is None for entry in first)))
+        pool: Pool = (
+            LocalPool(self.job, self.bundle.id, workers)
+            if self._ray is None
+            else RayPool(self.job, self.bundle.id, self._ray)
+        )
+        pending: deque[_Batch] = deque()
+        try:
+            for batch in self._batches(chain(first, entries), pool):
+                pending.append(batch)
+                while pending and (len(pending) > 3 * pool.width or _ready(pending[0])):
+                    yield from self._finish(pending, pool)
+            while pending:
+                yield from self._finish(pending, pool)
+        finally:
+            pool.close()
+
+    def stored(self) -> Generator[Record, None, None]:
+        """All that the store holds. Scores from another model keep their own verdicts."""
+        assert self._store
+        for scoring, record in self._store.everything():
+            current = scoring == self._scoring
+            self.reused += 1
+            yield record.judged(self.judge, record.path, self.bundle.id) if current else record
+
+    def _entry(self, item: str | Skipped | Unlisted) -> _Entry:
+        if isinstance(item, Skipped):
+            return _Entry(item.path, outcome=item)
+        if isinstance(item, Unlisted):
+            return _Entry(item.path, outcome=self._failure(item.path, item.error))
+        entry = _Entry(item, absolute(item))
+        if self._store:
+            entry.stamp = stamp(entry.path)
+            entry.outcome = self._store.get(entry.path, entry.stamp, self._scoring)
+            self.reused += entry.outcome is not None
+        return entry
+
+    def _batches(self, entries: Iterator[_Entry], pool: Pool) -> Iterator[_Batch]:
+        """They start at one file and grow, so that a few large files use every worker."""
+        sent, batch = 0, _Batch([], [], None)
+        for entry in chain(entries, [None]):
+            if entry:
+                batch.entries.append(entry)
+                batch.todo += [entry] if entry.outcome is None else []
+            size = min(pool.batch_size, (1 + sent // (8 * pool.width)) * pool.threads)
+            if not entry or len(batch.todo) >= size or len(batch.entries) >= LONGEST_RUN:
+                sent += len(batch.todo)
+                batch.future = pool.submit([e.path for e in batch.todo]) if batch.todo else None
+                yield batch
+                batch = _Batch([], [], None)
+
+    def _finish(self, pending: deque[_Batch], pool: Pool) -> Iterator[Record | Skipped]:
+        batch = pending.popleft()
+        if batch.future:
+            if self._store and not wait([batch.future], 0.5).done:
+                self._store.commit()
+            if (records := pool.result(batch.future)) is None:
+                wait([other.future for other in pending if other.future])
+                records = self._isolate([entry.path for entry in batch.todo], pool)
+            for entry, record in zip(batch.todo, records, strict=True):
+                entry.outcome = record
+                if self._store:
+                    self._store.put(entry.path, entry.stamp, self._scoring, record)
+        for entry in batch.entries:
+            if isinstance(entry.outcome, Record):
+                yield entry.outcome.judged(self.judge, entry.name, self.bundle.id)
+            elif entry.outcome:
+                yield entry.outcome
+
+    def _isolate(self, paths: list[str], pool: Pool) -> list[Record]:
+        """After a worker has died: halve the batch until the file at fault is alone."""
+        if pool.result(pool.submit([])) is None and pool.result(pool.submit([])) is None:
+            raise InferenceError("the workers die as they start: run `edge-detect doctor`")
+        if (records := pool.result(pool.submit(paths))) is not None:
+            return records
+        if half := len(paths) // 2:
+            return self._isolate(paths[:half], pool) + self._isolate(paths[half:], pool)
+        error = InputError("reading it crashed, hung or ran out of memory", "decoder_crashed")
+        return [self._failure(paths[0], error)]
+
+    def _failure(self, path: str, error: EdgeDetectError) -> Record:
+        return Record(Result.of_error(path, error, self.bundle.id, self.job.backend))
+
+
+def _ready(batch: _Batch) -> bool:
+    return batch.future is None or batch.future.done()

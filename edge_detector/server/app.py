@@ -1,0 +1,133 @@
+"""The HTTP API and the kiosk page."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from edge_detector.detector import Detector
+from edge_detector.errors import EdgeDetectError
+from edge_detector.media.limits import InputLimits
+from edge_detector.monitoring import METRICS_TYPE, Metric, exposition
+from edge_detector.results import Verdict
+from edge_detector.server.batching import Batcher
+from edge_detector.server.check_ins import Sessions, check_in_routes
+from edge_detector.server.guard import STATUSES, Guard, Places, refusal, upload
+from edge_detector.server.schemas import UPLOAD, Health, Record, problems
+
+PAGE = Path(__file__).parent / "page"
+POLICY = "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'self'"
+
+
+@dataclass(frozen=True)
+class Options:
+    key: str | None = None
+    challenge: bool = True
+    megabytes: float = 25
+    megapixels: float = 64
+    frames: int = 1800
+    queue: int = 32
+    sessions: int = 16
+
+
+def create_app(detector: Detector, options: Options) -> FastAPI:
+    detector.limits = InputLimits(int(options.megapixels * 1e6), options.frames)
+    detectors = {False: detector, True: detector.with_spoof()}
+    batcher, sessions = Batcher(), Sessions(options.sessions)
+    queue = Places(options.queue, "the queue is full")
+    verdicts: Counter[str] = Counter()
+    refusals: Counter[str] = Counter()
+    sound = [True]
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        expiry = asyncio.create_task(sessions.expire())
+        yield
+        expiry.cancel()
+        batcher.close()
+
+    app: FastAPI = FastAPIOffline(
+        title="edge-detect",
+        version=version("edge-detect"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.add_middleware(Guard, key=options.key)
+    keyed = [Depends(HTTPBearer(auto_error=False))] if options.key else []  # `Guard` checks it.
+    api = APIRouter(prefix="/v1", dependencies=keyed, responses=problems(401, 403, 422))
+
+    @app.exception_handler(EdgeDetectError)
+    async def refuse(_: Request, error: EdgeDetectError) -> Response:
+        refusals[error.code] += 1
+        return refusal(error.code, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_parameters(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return refusal("bad_parameter", f"{first['loc'][-1]}: {first['msg']}")
+
+    @app.exception_handler(HTTPException)
+    async def refuse_route(_: Request, error: HTTPException) -> Response:
+        reason = "not_found" if error.status_code == 404 else "bad_request"
+        answer = refusal(reason, error.detail, error.status_code)
+        answer.headers.update(error.headers or {})
+        return answer
+
+    @api.post(
+        "/analyze",
+        responses={200: {"model": Record}} | problems(400, 408, 413, 429, 503),
+        openapi_extra=UPLOAD,
+    )
+    async def analyze(request: Request, spoof: bool = False) -> Response:
+        """Screen an image or a clip. `spoof` also looks for prints and screens."""
+        with queue.take():
+            data = await upload(request, int(options.megabytes * 1e6))
+            result = await batcher.analyze(detectors[spoof], data)
+        verdicts[result.verdict.value] += 1
+        if result.verdict is Verdict.ERROR:
+            sound[0] &= STATUSES.get(result.reason or "") != 503
+            raise EdgeDetectError(str(result.message), result.reason)
+        sound[0] = True
+        return JSONResponse(result.to_dict())
+
+    @app.get("/healthz", responses={200: {"model": Health}, 503: {"model": Health}})
+    async def health() -> Response:
+        """503 from a failure of the networks until they next succeed."""
+        about = {"model": detector.bundle.id, "backend": detector.backend.name}
+        return JSONResponse({"healthy": sound[0]} | about, 200 if sound[0] else 503)
+
+    def measures() -> Iterator[Metric]:
+        yield Metric("analyses_total", "Files screened.", "verdict", verdicts.items())
+        yield Metric("refusals_total", "Requests refused.", "reason", refusals.items())
+        yield Metric("batches_total", "Batches run.", "", [(batcher.batches,)])
+        yield Metric("queued_requests", "Files under way.", "", [(queue.taken,)])
+        yield Metric("check_ins", "Sessions kept.", "", [(len(sessions.open),)])
+        yield Metric("decisions_total", "Made on a frame.", "decision", sessions.decisions.items())
+
+    @app.get("/metrics", response_class=PlainTextResponse, dependencies=keyed)
+    async def metrics() -> Any:
+        """For Prometheus."""
+        return Response(exposition(measures()), media_type=METRICS_TYPE)
+
+    @app.get("/", include_in_schema=False)
+    async def kiosk() -> Response:
+        return FileResponse(PAGE / "kiosk.html", headers={"Content-Security-Policy": POLICY})
+
+    api.include_router(check_in_routes(detectors[True], sessions, options.challenge))
+    app.include_router(api)
+    app.mount("/page", StaticFiles(directory=PAGE))
+    return app
