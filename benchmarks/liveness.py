@@ -50,7 +50,9 @@ def main(
     for (source, attack), items in sorted(groups.items()):
         if not items:
             continue
-        chosen = [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
+        chosen = [
+            items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)
+        ]
         table = np.array(list(map_batches(lambda some: list(map(screen, some)), chosen, 8)))
         tables[source, attack], areas = table, "|"
         if attack and (live := tables.get((source, False))) is not None:

@@ -119,7 +119,7 @@ class Detector:
         outcomes: dict[int, list[FaceResult] | EdgeDetectError] = {}
         waiting: dict[int, Pixels] = {}
         paths = [os.fsdecode(s) if isinstance(s, str | os.PathLike) else None for s in sources]
-        for index, (source, path) in enumerate(zip(sources, paths, strict=True)):
+        for index, source in enumerate(sources):
             try:
                 if (faces := self._screen_alone(source)) is not None:
                     outcomes[index] = faces

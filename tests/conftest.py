@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from pictures import astronaut, hopper
+from pictures import astronaut, hopper, room
 from programs import Program, tool
 
 from edge_detector import Detector
+from edge_detector.evaluation.heads import Puppet, Visitor
 from edge_detector.runtime.bundle import SHIPPED
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -39,6 +40,13 @@ def second_portrait():
     return hopper()
 
 
+@pytest.fixture(scope="session")
+def visitor(detector):
+    """Makes the astronaut as a `head`, or as a `flat` or `bent` photo, that turns when told."""
+    landmarks = detector.locator.find([room()])[0][0].landmarks
+    return lambda shape="head", *reach: Visitor(Puppet(room(), landmarks, shape), *reach)
+
+
 @pytest.fixture
 def bundle_copy(tmp_path):
     return Path(shutil.copytree(SHIPPED, tmp_path / "bundle"))
@@ -61,10 +69,9 @@ def start(tmp_path):
 @pytest.fixture
 def browser():
     """Launches Chromium with these further flags. It can resolve no name but loopback's."""
-    from playwright.sync_api import sync_playwright
-
+    api = pytest.importorskip("playwright.sync_api")
     closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as driver:
+    with api.sync_playwright() as driver:
         yield lambda *flags: driver.chromium.launch(
             executable_path=tool("chromium"), args=[closed, "--disable-quic", *flags]
         )

@@ -119,7 +119,7 @@ def test_repeated_shapes_replay_a_cuda_graph_with_fresh_inputs(bindings_gpu):
     with Detector(backend="tensorrt") as fast:
         replayed = [fast.analyze(image).score for image in images]
         assert bindings_gpu.counts["launches"] > 0
-        batched = [result.score for result in fast._analyze_batch(images)]
+        batched = [result.score for result in fast.analyze_batch(images)]
     assert replayed == pytest.approx(batched, abs=1e-3)
 
 

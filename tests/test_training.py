@@ -10,13 +10,14 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from pictures import astronaut, head, save
+from pictures import astronaut, head, save, scenery
 from torch import nn
 
 from edge_detector import Detector, Rule
 from edge_detector.errors import BundleError, DataError
 from edge_detector.faces import finding
 from edge_detector.faces.geometry import CropGeometry, face_region
+from edge_detector.faces.locator import Face
 from edge_detector.labelled import Labelled
 from edge_detector.networks.global_local import GlobalLocal
 from edge_detector.networks.registry import load_network
@@ -26,8 +27,10 @@ from edge_detector.training.arcface import margin_loss
 from edge_detector.training.cache import cached
 from edge_detector.training.classifier_recipes import crops_of
 from edge_detector.training.histories import degrade
+from edge_detector.training.patchwork import patchwork_loss
 from edge_detector.training.portraits import Portrait, Portraits, split_for_training
 from edge_detector.training.probes import probe_faces
+from edge_detector.training.recaptures import recapture
 from edge_detector.training.start import Start
 from edge_detector.training.trained import Trained
 
@@ -47,6 +50,40 @@ def folders(tmp_path_factory):
 @pytest.fixture(scope="module")
 def landmarks(detector):
     return detector.locator.find([astronaut()])[0][0].landmarks
+
+
+def test_the_spoof_recipe_makes_a_graph_of_the_bundle(cli, folders, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name, folder in (("live", "real"), ("print", "generated")):
+        (tmp_path / "data" / name).symlink_to(folders / folder)
+    assert cli("train", "data", "--recipe", "spoof", *QUICK, cwd=tmp_path).returncode == 0
+    assert cli("export", "runs/spoof", "--out", "mine", cwd=tmp_path).returncode == 0
+    with Detector(tmp_path / "mine", "cpu", spoof=True) as mine:
+        assert mine.bundle.graphs["spoof"].sources == {"live": 4, "print": 4}
+        assert 0 < mine.analyze(head()).spoof_score < 1
+
+
+def test_a_simulated_attack_keeps_its_landmarks_on_the_face(detector, landmarks):
+    for seed in range(6):
+        scene, points = recapture(astronaut(), landmarks, scenery(), np.random.default_rng(seed))
+        (face,) = detector.locator.follow(scene, [Face(np.zeros(4), points)])
+        assert abs(face.landmarks - points).mean() < 0.06 * face_region(points).width
+
+
+def test_patchwork_labels_each_cell_as_the_face_that_it_came_from():
+    class Seeing:
+        def features(self, face, patches):
+            return face[:, ::32, ::32, 0].float()
+
+        def cell_logits(self, features):
+            seen.append(features)
+            return 60 * features - 30
+
+    torch.manual_seed(0)
+    seen, labels = [], torch.tensor([0, 1] * 8)
+    face = labels.byte().reshape(-1, 1, 1, 1).expand(-1, 160, 160, 3)
+    assert patchwork_loss(Seeing(), face, torch.zeros(16, 4, 1, 1, 3), labels, 0.5) < 1e-6
+    assert 2 < (seen[0].std(dim=(1, 2)) > 0).sum() < 14
 
 
 def fit_line(folder, fail_at=None, seed=0):

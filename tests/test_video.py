@@ -54,6 +54,12 @@ def test_a_cut_to_someone_else_in_the_same_place_starts_a_new_track(detector):
     assert ids == [[1]] * 5 + [[2]] * 5
 
 
+def test_a_clock_that_jumps_back_does_not_blind_the_tracker(detector):
+    tracker = Tracker(detector.locator)
+    tracker.update(EMPTY, 100)
+    assert len(tracker.update(pasted((head(), 60, 100)), 0)[0]) == 1
+
+
 def test_pooling_leaves_out_flawed_frames_and_abstaining_cues():
     pool, box = Pool(), (0, 0, 1, 1)
     pool.add(Evidence(box, {"a": 9.0}, 9.0, "too_blurry"))

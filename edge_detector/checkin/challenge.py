@@ -18,11 +18,13 @@ CHALLENGES = [
 
 FULL_TURN = np.array([0.09, 0.06])
 """Sideways and up or down, in eye distances: about 18 degrees each."""
-CENTRED, WRONG = 0.6, 1.4
+CENTRED = 0.6
 """In full turns."""
+ASLANT = 0.7
+"""A turn that goes this much of its way in the direction asked is neither right nor wrong."""
 LEAST_PARALLAX = 0.022
 """Twice the most that a flat or a bent photo has shown."""
-SAME_FACE, STILL_COMPARABLE = 0.6, 0.35
+SAME_FACE, STILL_COMPARABLE = 0.6, 0.25
 SIGHTINGS = 2
 UNLIKE_FOR = 1.5
 """Seconds for which a face that is back at the centre may look like another."""
@@ -53,16 +55,20 @@ class Challenge:
         self._unlike_since = None
         reach = {name: float(shift @ axis) for name, axis in DIRECTIONS.items()}
         way = max(reach, key=reach.__getitem__)
-        if way != asked and reach[way] >= WRONG * max(1, abs(reach[asked])):
-            self._wrong += self._solid(pose, way)
-        elif way == asked and reach[way] >= 1 and not self._returning:
-            self._right += self._solid(pose, way)
+        # What would answer another prompt fails this one, or a clip could try them all in turn.
+        if reach[asked] < ASLANT * reach[way]:
+            self._wrong += self._turned(pose, way, reach[way])
+        elif way == asked and not self._returning:
+            self._right += self._turned(pose, way, reach[way])
             self._returning = self._right >= SIGHTINGS
         return "wrong_turn" if self._wrong >= SIGHTINGS else None
 
-    def _solid(self, pose: Pose, way: str) -> bool:
-        comparable = likeness(self._front, pose) >= STILL_COMPARABLE
-        return comparable and bool(parallax(self._front, pose) @ DIRECTIONS[way] >= LEAST_PARALLAX)
+    def _turned(self, pose: Pose, way: str, reach: float) -> bool:
+        """Whether a solid face has turned far enough, by its landmarks or by its parallax."""
+        if likeness(self._front, pose) < STILL_COMPARABLE:
+            return False
+        shift, axis = parallax(self._front, pose), DIRECTIONS[way]
+        return bool(shift @ axis >= LEAST_PARALLAX and max(reach, shift / FULL_TURN @ axis) >= 1)
 
     def _centred(self, pose: Pose, time: float) -> str | None:
         if likeness(self._front, pose) < SAME_FACE:

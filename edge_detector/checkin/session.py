@@ -100,7 +100,7 @@ class CheckIn:
         self, image: Pixels, time: float, faces: list[tuple[Face, FaceResult]], crowded: bool
     ) -> None:
         attempt, hint = self._attempt, "no_face"
-        if faces:
+        if faces and faces[0][0].confidence >= LEAST_CONFIDENCE:
             face, result = faces[0]
             boxed = replace(result, box=clipped(face.box_xyxy, image))
             attempt.shown = boxed, image, self._frames - 1

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import typer
 from tqdm import tqdm
@@ -36,11 +36,15 @@ class Printer:
     """Prints each record as it comes. JSON Lines has it whole; the others have the `columns`."""
 
     def __init__(
-        self, kind: FormatName, columns: Sequence[Column], csv_keys: Sequence[str] = ()
+        self,
+        kind: FormatName,
+        columns: Sequence[Column],
+        csv_keys: Sequence[str] = (),
+        out: TextIO | None = None,
     ) -> None:
         self.kind, self.columns = kind, columns
         self.keys = csv_keys or [column.key for column in columns]
-        self.out = sys.stdout
+        self.out = out or sys.stdout
         self.csv = csv.writer(self.out)
         if kind is FormatName.csv:
             self.csv.writerow(self.keys)

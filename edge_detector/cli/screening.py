@@ -3,12 +3,14 @@
 import heapq
 import logging
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -100,7 +102,8 @@ def scan(
         scanner.judge = scanner.judge.adjusted(real_threshold, threshold, spoof_threshold)
         found = stack.enter_context(closing(scanner.scan(paths) if paths else scanner.stored()))
         records: Iterable[Record] = _counted(with_progress(found, paths or ()), counts, page)
-        printer = _printer(output_format, explain, spoof)
+        out, first = sys.stdout, list(islice(records, 1))  # No header if it cannot even start.
+        printer, records = _printer(output_format, explain, spoof, out), chain(first, records)
         if top:
             scored = (record for record in records if record.result.score is not None)
             records = heapq.nlargest(top, scored, key=lambda record: record.suspicion)
@@ -113,7 +116,7 @@ def scan(
     finish(counts, fail_on)
 
 
-def _printer(kind: FormatName, explain: bool, spoof: bool) -> Printer:
+def _printer(kind: FormatName, explain: bool, spoof: bool, out: TextIO) -> Printer:
     asked = [SPOOF] * spoof
     columns = (
         *OUTCOME,
@@ -123,7 +126,7 @@ def _printer(kind: FormatName, explain: bool, spoof: bool) -> Printer:
         Column("path"),
     )
     keys = "path", *CSV_OUTCOME, "faces", "model", "backend", *CUES, "sha256", "provenance"
-    return Printer(kind, columns, [*keys, *(column.key for column in asked)])
+    return Printer(kind, columns, [*keys, *(column.key for column in asked)], out)
 
 
 def _counted(

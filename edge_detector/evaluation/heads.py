@@ -1,11 +1,15 @@
 """A portrait that turns, as a solid head or as a sheet of paper, to try the check-in on."""
 
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Literal
 
 import cv2
 import numpy as np
 
 from edge_detector.arrays import Array, Pixels, Points
+from edge_detector.checkin.challenge import DIRECTIONS
+from edge_detector.degradations import add_noise, jpeg
 from edge_detector.faces.geometry import KEYPOINTS
 
 Shape = Literal["head", "flat", "bent"]
@@ -40,13 +44,35 @@ class Puppet:
             source += 0.7 * (self._grid - self._project(source, rotation))
         places = (source * self.unit + self.centre).astype(np.float32)
         whole = cv2.resize(places, None, fx=STEP, fy=STEP)[: len(self.image), : self.image.shape[1]]
-        return cv2.remap(self.image, *cv2.split(whole), cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
+        return _sampled(self.image, whole, cv2.INTER_CUBIC)
 
     def _project(self, flat: Array, rotation: Array) -> Array:
         cells = ((flat * self.unit + self.centre + 0.5) / STEP - 0.5).astype(np.float32)
-        depth = cv2.remap(
-            self._depth, *cv2.split(cells), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
+        depth = _sampled(self._depth, cells, cv2.INTER_LINEAR)
         solid = np.dstack([flat * (1 - depth / DISTANCE)[..., None], -depth]) @ rotation.T
         seen: Array = solid[..., :2] / (1 + solid[..., 2:] / DISTANCE).clip(0.2)
         return seen
+
+
+def _sampled(values: Array, places: Array, kernel: int) -> Array:
+    x, y = cv2.split(places)
+    return cv2.remap(values, x, y, kernel, borderMode=cv2.BORDER_REPLICATE)
+
+
+class Visitor:
+    """A puppet in front of a noisy camera, which turns towards where it is told to."""
+
+    def __init__(self, puppet: Puppet, reach: float = 25, step: float = 9) -> None:
+        self._render = cache(puppet.turned)
+        self._reach, self._step, self._angles = reach, step, np.zeros(2)
+        self._random = np.random.default_rng(0)
+
+    def frame(self, prompt: str | None) -> Pixels:
+        way = DIRECTIONS.get((prompt or "").removeprefix("turn_"), (0, 0))
+        self._angles += (np.multiply(way, self._reach) - self._angles).clip(-self._step, self._step)
+        return jpeg(add_noise(self._render(*self._angles), 2, self._random), 85)
+
+    def clip(self, turns: Sequence[str], each: int = 8) -> Iterator[Pixels]:
+        """A recording of these turns, whatever is asked."""
+        for prompt in ("", "", *(way for turn in turns for way in (turn, ""))):
+            yield from (self.frame(prompt) for _ in range(each))

@@ -11,8 +11,8 @@ from edge_detector.faces.crops import crop
 from edge_detector.faces.geometry import face_region
 from edge_detector.faces.locator import Face, Locator, same_face
 
-SEARCH_EVERY = 0.25
-"""Seconds between searches of the whole frame."""
+SEARCH_EVERY, SEARCH_EMPTY_EVERY = 0.25, 0.15
+"""Seconds between searches of the whole frame, with a face in view and without."""
 KEEP_LOST = 1.0
 """Seconds for which a lost face may come back to the same place under the same id."""
 KEEP_UNCONFIRMED = 3.0
@@ -48,7 +48,8 @@ class Tracker:
         ):
             if face and not any(same_face(face, other.face) for other in seen):
                 seen += [track] if _continue(track, face, image, time) else []
-        if len(seen) < len(active) or time - self._searched >= SEARCH_EVERY:
+        pause = SEARCH_EVERY if seen else SEARCH_EMPTY_EVERY
+        if len(seen) < len(active) or not 0 <= time - self._searched < pause:
             self._searched = time
             for face in self.locator.find([image])[0]:
                 track = self._match(face, seen, image, time)
@@ -57,7 +58,7 @@ class Tracker:
         return seen, ended
 
     def finish(self) -> list[Track]:
-        ended, self.tracks = self.tracks, []
+        ended, self.tracks, self._searched = self.tracks, [], -math.inf
         return ended
 
     def _match(self, face: Face, seen: list[Track], image: Pixels, time: float) -> Track:

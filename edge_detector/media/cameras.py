@@ -77,7 +77,7 @@ class LiveCamera:
             # Native libraries print addresses, password and all, so their output goes nowhere.
             quiet = subprocess.DEVNULL
             process = subprocess.Popen(
-                CAPTURE, stdin=far_end, stdout=quiet, stderr=quiet, start_new_session=True
+                CAPTURE, stdin=far_end.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
             )
         try:
             link.settimeout(TIMEOUT)

@@ -80,7 +80,9 @@ def _stream(address: str, **options: str) -> Frames:
         with closing(av.open(address, "r", options=options)) as container:
             yield from decode(container, live=True)
     except av.FFmpegError as error:
-        raise InputError(error.strerror) from None  # Its own text has the address and password.
+        raise InputError(
+            str(error.strerror)
+        ) from None  # Its own text has the address and password.
 
 
 class Relay:

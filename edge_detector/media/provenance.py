@@ -44,8 +44,7 @@ def examine(path: File) -> tuple[str, dict[str, Any] | None]:
             with suppress(Exception), Image.open(file, formats=FORMATS) as image:
                 image.load()
                 iptc = _source_type(image.info["xmp"])
-        unread = {"state": "remote", "source_types": [], "signer": None} if remote else None
-        c2pa = _manifest(file) if signed else unread
+        c2pa = _manifest(file) if signed else _unread("remote") if remote else None
     if not (c2pa or iptc):
         return digest.hexdigest(), None
     declared = {iptc, *(c2pa["source_types"] if c2pa else ())}
@@ -64,6 +63,10 @@ def _offline() -> Any:
     return c2pa.Context.from_dict({"verify": {"remote_manifest_fetch": False, "ocsp_fetch": False}})
 
 
+def _unread(state: str) -> dict[str, Any]:
+    return {"state": state, "source_types": [], "signer": None}
+
+
 def _manifest(file: BinaryIO) -> dict[str, Any]:
     import c2pa
 
@@ -76,7 +79,7 @@ def _manifest(file: BinaryIO) -> dict[str, Any]:
             store = json.loads(reader.json())
         active = store["manifests"][store["active_manifest"]]
     except Exception:  # A damaged manifest does not stop the picture from being screened.
-        return {"state": "unreadable", "source_types": [], "signer": None}
+        return _unread("unreadable")
     return {
         "state": str(store.get("validation_state", "invalid")).lower(),
         "source_types": sorted(set(_source_types(store["manifests"]))),

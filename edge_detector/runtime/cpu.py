@@ -1,6 +1,7 @@
 """The `cpu` back end: ONNX Runtime."""
 
 import os
+import threading
 from typing import Any
 
 from edge_detector.runtime.backend import Backend
@@ -9,6 +10,9 @@ from edge_detector.runtime.bundle import Bundle, Graph, Tensors, graph_file
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, at the import.
 
 import onnxruntime
+
+ALWAYS_NEEDED = "finder", "landmarks", "global_local"
+"""The other graphs are opened, and give their known answers, when a face first needs them."""
 
 
 def open_session(model: bytes) -> Any:
@@ -31,14 +35,28 @@ class CpuBackend(Backend):
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
-        self._sessions = {}
-        for name, graph in bundle.graphs.items():
-            self._sessions[name] = open_session(bundle.read(graph_file(name, "fp32")))
-            self.verify(graph)
+        self._models = {name: bundle.read(graph_file(name, "fp32")) for name in bundle.graphs}
+        self._sessions: dict[str, Any] = {}
+        self._lock = threading.RLock()
+        for name in ALWAYS_NEEDED:
+            self._session(bundle.graphs[name])
 
     def execute(self, graph: Graph, inputs: Tensors) -> Tensors:
-        session = self._sessions[graph.name]
-        return run_session(session, graph, inputs)
+        return run_session(self._session(graph), graph, inputs)
 
     def close(self) -> None:
-        self._sessions.clear()
+        with self._lock:
+            self._models.clear()
+            self._sessions.clear()
+
+    def _session(self, graph: Graph) -> Any:
+        with self._lock:
+            if graph.name not in self._sessions:
+                self._sessions[graph.name] = open_session(self._models[graph.name])
+                try:
+                    self.verify(graph)
+                except BaseException:
+                    del self._sessions[graph.name]
+                    raise
+                del self._models[graph.name]
+            return self._sessions[graph.name]

@@ -1,4 +1,4 @@
-"""A scan's progress, with its rate and the time left: a bar in a terminal, else a line in the log."""
+"""A scan's rate and time left: a bar in a terminal, else a line in the log."""
 
 import logging
 import threading
@@ -31,6 +31,8 @@ def with_progress(items: Iterable[Item], paths: Sequence[str]) -> Iterator[Item]
             bar.update()
             if bar.disable and (now := time.monotonic()) - logged > LOG_EVERY:
                 logged = now
-                log.info("%s", tqdm.format_meter(done, bar.total, now - started, 0, unit=" files"))
+                log.info(
+                    "%s", tqdm.format_meter(done, bar.total or 0, now - started, 0, unit=" files")
+                )
             yield item
         counter.cancel()

@@ -36,7 +36,8 @@ class Record:
         return replace(self, result=result)
 
     def to_dict(self) -> dict[str, Any]:
-        record = self.result.to_dict() | {"sha256": self.sha256, "provenance": self.provenance}
+        record = self.result.to_dict()
+        record.update(sha256=self.sha256, provenance=self.provenance)
         for face, sheet in zip(record["faces"], self.sheets, strict=False):
             face["explanation"] = sheet
         return record

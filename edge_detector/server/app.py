@@ -63,6 +63,7 @@ def create_app(detector: Detector, options: Options) -> FastAPI:
         version=version("edge-detect"),
         lifespan=lifespan,
         redoc_url=None,
+        telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
     )

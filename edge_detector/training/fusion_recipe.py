@@ -32,7 +32,7 @@ from edge_detector.training.trained import Trained
 
 log = logging.getLogger(__name__)
 
-BAND = -2.5, 5.0
+BAND = -1.0, 5.0
 """The first cue's log-odds between which the others are computed."""
 SUSPECT = {"global_local": 1, "residual": 1, "iris_color_distance": 1, "pupil_biou": -1}
 """The direction in which each cue speaks against a face."""

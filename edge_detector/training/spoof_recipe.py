@@ -96,7 +96,7 @@ def _film(image: Pixels, landmarks: Points, random: Generator) -> tuple[Pixels, 
         image = add_noise(image, log_uniform(random, 2, 8), random)
     if random.random() < 0.06:  # A video's flat bars are no bezel.
         x, y = (random.integers(2, size=2) * side).astype(int).tolist()
-        level = int(random.choice([0, 0, 128, random.integers(256)]))
+        level = int(random.choice([0, 0, 128, int(random.integers(256))]))
         image = cv2.copyMakeBorder(image, y, y, x, x, cv2.BORDER_CONSTANT, value=(level,) * 3)
         landmarks = landmarks + (x, y)
     return compress(image, random, gently=random.random() < 0.5), jitter(landmarks, random)

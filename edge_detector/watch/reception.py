@@ -5,6 +5,7 @@ import math
 from edge_detector.arrays import Pixels
 from edge_detector.checkin.progress import HINTS, Progress
 from edge_detector.checkin.session import DEADLINE, CheckIn
+from edge_detector.faces.quality import LEAST_CONFIDENCE
 from edge_detector.following import Follower
 from edge_detector.watch.visits import Visit
 
@@ -33,7 +34,7 @@ class Reception:
                 visits, self._decided = _visits(progress), time
         else:
             self.follower.update(image, time)
-        if self.follower.visible() or visits:
+        if visits or any(f.confidence >= LEAST_CONFIDENCE for f, _ in self.follower.visible()):
             self._seen = time
             self._go_on(time)
         elif self._check_in and time - self._seen > GONE_AFTER:
