@@ -1,61 +1,89 @@
-"""AUC through `edge-detect scan`, for the pairs of sources in docs/model-card.md.
+"""The model card's figures that `evaluate` does not give, through `edge-detect scan`.
 
-The large sources are first written out reduced alike, as their sizes and formats differ.
+Sources differ in size and format, so each comparison first writes both classes out alike.
 """
 
 import json
-import subprocess
-import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import typer
+from processes import PRODUCT, run
 
-from edge_detector.arrays import Array
+from edge_detector.arrays import Array, Pixels
 from edge_detector.degradations import encode, rescale
 from edge_detector.evaluation.metrics import auc
 from edge_detector.labelled import read_labelled
 from edge_detector.media.images import load_image
+from edge_detector.parallel import map_batches
 
 SHARP = "ffhq-1024", "stock", "celeba-hq", "london", "selfies"
-REDUCTIONS = ("lanczos", 90), ("aliased-linear", 95)
+KERNELS = "lanczos", "aliased-linear"
+
+Records = list[dict[str, Any]]
 
 
-def scores(paths: Sequence[Path], model: Path | None) -> Array:
+def reduced(image: Pixels, side: int = 256, kernel: str = "aliased-linear") -> Pixels:
+    return rescale(image, side / max(image.shape[:2]), kernel)
+
+
+def as_ffhq(image: Pixels) -> Pixels:
+    """As the `ffhq` and `stylegan` files were made."""
+    return image if len(image) == 256 else load_image(encode(reduced(image), "JPEG", quality=95))
+
+
+CHANGES: dict[str, Callable[[Pixels], bytes]] = {
+    "As they are": lambda x: encode(as_ffhq(x), "BMP"),
+    "JPEG 50": lambda x: encode(as_ffhq(x), "JPEG", quality=50),
+    "Enlarged by 5%": lambda x: encode(rescale(as_ffhq(x), 1.05, "cubic"), "BMP"),
+    "128 px, JPEG 75": lambda x: encode(reduced(as_ffhq(x), 128, "lanczos"), "JPEG", quality=75),
+}
+
+
+def scores(records: Records) -> Array:
     """A picture in which no face is found scores 0."""
-    command = [sys.executable, "-m", "edge_detector", "scan", "--format", "jsonl"]
-    command += ["--model", str(model)] if model else []
-    lines = subprocess.check_output([*command, *map(str, paths)], stderr=subprocess.DEVNULL)
-    return np.array([json.loads(line)["score"] or 0 for line in lines.splitlines()])
+    return np.array([record["score"] or 0 for record in records])
 
 
-def reduced_scores(paths: Sequence[Path], kernel: str, quality: int, model: Path | None) -> Array:
-    with tempfile.TemporaryDirectory() as folder:
-        for number, path in enumerate(paths):
-            image = load_image(path)
-            small = rescale(image, 256 / max(image.shape[:2]), kernel)
-            Path(folder, f"{number}.jpg").write_bytes(encode(small, "JPEG", quality=quality))
-        return scores([Path(folder)], model)
+def first_cue(records: Records) -> Array:
+    return np.array([r["faces"][0]["cues"]["global_local"] if r["faces"] else 0 for r in records])
+
+
+def flagged(records: Records) -> str:
+    return f"{np.mean([record['verdict'] == 'generated' for record in records]):.1%}"
 
 
 def main(listing: Path, split: str = "test", model: Path | None = None) -> None:
     """LISTING is the corpus's generated.csv."""
     items = [item for item in read_labelled(listing) if item.split == split]
 
-    def paths(*sources: str) -> list[Path]:
-        return [item.path for item in items if item.source in sources]
+    def scan(sources: Sequence[str], change: Callable[[Pixels], bytes]) -> Records:
+        paths = [item.path for item in items if item.source in sources]
+        with tempfile.TemporaryDirectory() as folder:
+            files = map_batches(lambda some: [change(load_image(p)) for p in some], paths, 8)
+            for number, data in enumerate(files):
+                Path(folder, f"{number}.jpg").write_bytes(data)
+            options = "--format", "jsonl", *(("--model", model) if model else ())
+            return list(map(json.loads, run(*PRODUCT, "scan", folder, *options).lines))
 
-    def show(name: str, real: Array, generated: Array) -> None:
-        print(f"| {name} | {len(real)}, {len(generated)} | {auc(real, generated):.3f} |")
+    print("| FFHQ against StyleGAN 1 and 2 | Accuracy | AUC | First cue | Caught | False alarms |")
+    for name, change in CHANGES.items():
+        real, fake = scan(["ffhq"], change), scan(["stylegan", "stylegan2"], change)
+        accuracy = ((scores(real) < 0.5).mean() + (scores(fake) >= 0.5).mean()) / 2
+        areas = " | ".join(f"{auc(of(real), of(fake)):.4f}" for of in (scores, first_cue))
+        print(f"| {name} | {accuracy:.1%} | {areas} | {flagged(fake)} | {flagged(real)} |")
+    print("| Sharp against StyleGAN 2 | AUC | Caught | False alarms |")
+    for kernel in KERNELS:
 
-    show("`ffhq`, `stylegan`", scores(paths("ffhq"), model), scores(paths("stylegan"), model))
-    for kernel, quality in REDUCTIONS:
-        pair = (
-            reduced_scores(p, kernel, quality, model) for p in (paths(*SHARP), paths("stylegan2"))
-        )
-        show(f"Sharp, `stylegan2`; 256 px by `{kernel}`, JPEG {quality}", *pair)
+        def save(image: Pixels, kernel: str = kernel) -> bytes:
+            return encode(reduced(image, 256, kernel), "JPEG", quality=95)
+
+        real, fake = scan(SHARP, save), scan(["stylegan2"], save)
+        area = auc(scores(real), scores(fake))
+        print(f"| `{kernel}` | {area:.4f} | {flagged(fake)} | {flagged(real)} |")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ class _State:
     pool: Pool = field(default_factory=Pool)
     scored: float = -math.inf
     scorings: int = 0
+    forgotten: bool = False
 
     def due(self, time: float) -> bool:
         # A face that stays too small or too dark slows down as well.
@@ -53,7 +54,8 @@ class Follower:
         updates = self._end(ended)
         weighed = self._scorer.weigh([(image, track.face) for track in due])
         for track, evidence in zip(due, weighed, strict=True):
-            state = self._states[track.id]
+            if (state := self._states[track.id]).forgotten:
+                state = self._states[track.id] = _State()
             state.pool.add(evidence)
             state.scored, state.scorings = time, state.scorings + 1
             updates.append(self._report(track, state.pool, ended=False))
@@ -62,6 +64,11 @@ class Follower:
     def visible(self) -> list[tuple[Face, FaceResult]]:
         """Where each face of the last frame is, and its pooled result so far."""
         return [(t.face, self._report(t, self._states[t.id].pool, False).face) for t in self._seen]
+
+    def forget_scores(self) -> None:
+        """Keep the tracks, and begin each one's pool anew at its next scoring."""
+        for state in self._states.values():
+            state.forgotten, state.scored = True, -math.inf
 
     def finish(self) -> list[Update]:
         """End all tracks."""

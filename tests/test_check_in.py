@@ -114,6 +114,14 @@ def test_without_the_challenge_the_passive_checks_decide(detector):
         assert (progress.decision, progress.code) == decided
 
 
+def test_scores_from_before_a_face_lined_up_do_not_count(detector, visitor):
+    check_in, person = detector.check_in(challenge=False, start=0), visitor("head", 28, 28)
+    for number in range(60):
+        assert check_in.update(person.frame("turn_right"), number / 10).code == "face_camera"
+    progress, _ = play(check_in, lambda _: person.frame(None), start=5.9)
+    assert (progress.decision, progress.face.frames) == ("pass", 5)
+
+
 def test_old_or_frozen_frames_never_pass(detector):
     old, frozen = (detector.check_in(challenge=False, start=start) for start in (100, 0))
     for number in range(30):

@@ -137,6 +137,12 @@ def test_erased_records_leave_no_trace(cli, few, tmp_path):
     assert cli("erase", "--db", db, few / "a.jpg").returncode == 1
 
 
+def test_a_database_in_the_scanned_folder_stays_locked(cli, few):
+    with closing(Store(few / "a.db")) as store:
+        list(Scanner(Job(backend="cpu"), store).scan([str(few)]))
+        assert "in use" in cli("scan", few, "--db", few / "a.db").stderr
+
+
 def test_another_programs_file_is_not_touched(cli, few, tmp_path):
     with closing(sqlite3.connect(tmp_path / "theirs.db")) as theirs:
         theirs.execute("CREATE TABLE notes (text)")
@@ -165,7 +171,7 @@ def test_a_decoder_that_crashes_or_hangs_costs_one_record(tmp_path, monkeypatch,
 
 def test_a_slow_reader_holds_the_scan_back(many, monkeypatch):
     walked, walk = [], scanning.walk
-    monkeypatch.setattr(scanning, "walk", lambda x: (walked.append(p) or p for p in walk(x)))
+    monkeypatch.setattr(scanning, "walk", lambda *x: (walked.append(p) or p for p in walk(*x)))
     with closing(Scanner(Job(backend="cpu"), workers=2).scan([str(many)])) as records:
         assert len([next(records) for _ in range(100)]) < len(walked) < 300
 

@@ -34,7 +34,7 @@ class _Attempt:
     started: float
     turns: tuple[str, ...]
     hint: str = "no_frames"
-    steady_since: float | None = None
+    steady_since: float = 0.0
     seen: float = 0.0
     track: int | None = None
     pose: Pose | None = None
@@ -107,15 +107,13 @@ class CheckIn:
             hint = "several_faces" if crowded else _fault(image, face) or "hold_still"
         attempt.hint = hint
         if hint != "hold_still":
-            attempt.steady_since = None
+            attempt.pose = None
             return
         pose = Pose(image, face.landmarks)
-        if not self._continues(result, pose, time) and attempt.pose:
-            self._follower.finish()  # What was pooled may be another face's.
-            attempt.steady_since = attempt.pose = None
-            return
+        if not self._continues(result, pose, time):
+            self._follower.forget_scores()  # What was pooled may be another face's.
+            attempt.steady_since = time
         attempt.track, attempt.pose, attempt.seen = result.track, pose, time
-        attempt.steady_since = time if attempt.steady_since is None else attempt.steady_since
         if time - attempt.steady_since < STEADY_FOR or (result.frames or 0) < SETTLED_AFTER:
             return
         if result.verdict is Verdict.UNSURE:

@@ -73,13 +73,8 @@ class Scorer:
             _Case(image, face, Exhibits(*face_crops(image, face.landmarks, self.geometry)))
             for image, face in faces
         ]
-        logits = self.backend.run(
-            "global_local",
-            face=np.stack([case.exhibits.face for case in cases]),
-            patches=np.stack([case.exhibits.patches for case in cases]),
-        )["logit"][:, 0].tolist()
         undecided = []
-        for case, logit in zip(cases, logits, strict=True):
+        for case, logit in zip(cases, self._first_cue(cases), strict=True):
             case.cues["global_local"] = logit
             if self.explain or not self.fusion.decided_by(logit):
                 undecided.append(case)
@@ -117,6 +112,20 @@ class Scorer:
             spoof_doubt=evidence.spoof_doubt,
         )
         return self.verdicts.decide(face)
+
+    def _first_cue(self, cases: list[_Case]) -> list[float]:
+        """A face in doubt is looked at in a mirror too, and gets the mean."""
+
+        def run(face: Pixels, patches: Pixels) -> Array:
+            return self.backend.run("global_local", face=face, patches=patches)["logit"][:, 0]
+
+        faces = np.stack([case.exhibits.face for case in cases])
+        patches = np.stack([case.exhibits.patches for case in cases])
+        logits = run(faces, patches)
+        if doubt := [i for i, logit in enumerate(logits) if not self.fusion.decided_by(logit)]:
+            mirrored = (np.flip(crops[doubt], -2).copy() for crops in (faces, patches))
+            logits[doubt] = (logits[doubt] + run(*mirrored)) / 2
+        return [float(logit) for logit in logits]
 
     def _add_residuals(self, cases: list[_Case]) -> None:
         config = self.backend.bundle.graphs["residual"].config

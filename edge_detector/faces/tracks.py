@@ -17,6 +17,8 @@ KEEP_LOST = 1.0
 """Seconds for which a lost face may come back to the same place under the same id."""
 KEEP_UNCONFIRMED = 3.0
 """Seconds for which a track may live on its landmarks alone, so that none sticks to scenery."""
+LOWEST_TO_BEGIN = 0.6
+"""A real face soon shows itself more plainly than this, and a false box does not."""
 MOST_CHANGE = 0.5
 """A larger change of look between two sightings, as at a cut, starts a new track."""
 
@@ -53,7 +55,7 @@ class Tracker:
             self._searched = time
             for face in self.locator.find([image])[0]:
                 track = self._match(face, seen, image, time)
-                seen += [] if track in seen else [track]
+                seen += [track] if track and track not in seen else []
         self._time = time
         return seen, ended
 
@@ -61,13 +63,15 @@ class Tracker:
         ended, self.tracks, self._searched = self.tracks, [], -math.inf
         return ended
 
-    def _match(self, face: Face, seen: list[Track], image: Pixels, time: float) -> Track:
+    def _match(self, face: Face, seen: list[Track], image: Pixels, time: float) -> Track | None:
         for track in [*seen, *(track for track in self.tracks if track not in seen)]:
             if same_face(face, track.face) and (
                 track in seen or _continue(track, face, image, time)
             ):
                 track.face, track.confirmed = face, time
                 return track
+        if face.confidence < LOWEST_TO_BEGIN:
+            return None
         self.tracks.append(Track(next(self._ids), face, _thumbnail(image, face), time, time))
         return self.tracks[-1]
 

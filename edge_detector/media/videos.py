@@ -61,6 +61,8 @@ def decode(
         raise InputError("there is no video in a supported format", "unsupported_format")
     limits.check_size(stream.width, stream.height)
     stream.codec_context.options = {"max_pixels": str(min(2 * limits.pixels, 2**31 - 1))}
+    if not live:  # Decoding then overlaps with screening, at the cost of a frame's delay.
+        stream.thread_type, stream.codec_context.thread_count = "FRAME", 2
     count, end, rate = 0, 0.0, float(stream.average_rate or 25)
     for packet in container.demux():
         if packet.pts is not None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from edge_detector.errors import InputError
 from edge_detector.media.kinds import media_kind
@@ -45,10 +46,17 @@ def every_file(paths: Iterable[str]) -> Iterator[str | Unlisted]:
                 yield Unlisted(path, InputError(message, "unreadable_folder"))
 
 
-def walk(paths: Iterable[str]) -> Iterator[str | Skipped | Unlisted]:
-    """The files to screen, and the others."""
+def walk(paths: Iterable[str], unread: Path | None = None) -> Iterator[str | Skipped | Unlisted]:
+    """The files to screen, and the others.
+
+    `unread` is a database in use: to open and close it here would drop SQLite's lock on it.
+    """
     named = list(paths)
     missing = {path for path in named if not os.path.exists(path)}
     for item in every_file(named):
-        screened = not isinstance(item, str) or item in missing or media_kind(item)
-        yield item if screened else Skipped(str(item))
+        if isinstance(item, Unlisted) or item in missing:
+            yield item
+        elif unread and item.endswith(unread.name) and Path(item).resolve() == unread.resolve():
+            yield Skipped(item)
+        else:
+            yield item if media_kind(item) else Skipped(item)

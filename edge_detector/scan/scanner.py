@@ -51,7 +51,7 @@ class Scanner:
         self.reused = 0
 
     def scan(self, paths: Iterable[str]) -> Generator[Record | Skipped, None, None]:
-        entries = map(self._entry, walk(paths))
+        entries = map(self._entry, walk(paths, self._store.path if self._store else None))
         workers = self._workers or affordable_processes()
         first = list(islice(entries, 4 * workers))
         if len(first) < 4 * workers:

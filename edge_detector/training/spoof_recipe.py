@@ -27,7 +27,10 @@ from edge_detector.training.trained import Trained
 
 SIMULATED = 0.45
 """The share of attacks that are simulated."""
-TEACHER_WEIGHT = 0.6
+TEACHER_WEIGHT = 1.5
+TEACHER_SHARE = 0.65
+"""Of the answer. What is learned from the teacher travels better to other cameras; the labels keep
+it from taking tight crops for prints."""
 LARGEST_FACE = 150
 
 
@@ -62,6 +65,9 @@ def train_spoof(
 
     identity = start.identity("spoof", train.fingerprint()) | {"teacher": bool(teacher)}
     fit(network, [Stage("spoof", 1, start.rate(8e-4), draw, loss, 0.05)], run, identity)
+    with torch.no_grad():
+        for values in network.head.parameters() if teacher else ():
+            values[0] = values[0].lerp(values[1], TEACHER_SHARE)
     logits = []
     for portrait in tqdm(validation.all, "Calibrating", mininterval=2):
         crops = torch.tensor(views(*portrait.load(SCENE, 2 * LARGEST_FACE))[None])
