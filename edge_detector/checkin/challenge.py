@@ -23,7 +23,7 @@ CENTRED = 0.6
 ASLANT = 0.7
 """A turn that goes this much of its way in the direction asked is neither right nor wrong."""
 LEAST_PARALLAX = 0.022
-"""Twice the most that a flat or a bent photo has shown."""
+"""A full turn of a head shows about 0.07, and a photo under 0.01 wherever the flow holds."""
 SAME_FACE, STILL_COMPARABLE = 0.6, 0.25
 SIGHTINGS = 2
 UNLIKE_FOR = 1.5
