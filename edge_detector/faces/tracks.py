@@ -54,8 +54,8 @@ class Tracker:
         if len(seen) < len(active) or not 0 <= time - self._searched < pause:
             self._searched = time
             for face in self.locator.find([image])[0]:
-                track = self._match(face, seen, image, time)
-                seen += [track] if track and track not in seen else []
+                matched = self._match(face, seen, image, time)
+                seen += [matched] if matched and matched not in seen else []
         self._time = time
         return seen, ended
 
