@@ -74,7 +74,7 @@ def main(clips: Path, count: int = len(CHALLENGES)) -> None:
             "another clip": lambda _, clip=clip: next(clip),  # type: ignore[misc]
         }
         for name, sheet in (("flat", flat), ("bent", bent)):
-            tilted = Visitor(sheet, 50, 8).clip(turns)
+            tilted = Visitor(sheet, 64, 8).clip(turns)
             cameras[name] = lambda _, tilted=tilted: next(tilted)  # type: ignore[misc]
         for name, camera in cameras.items():
             progress = attempt(follower, turns, camera)

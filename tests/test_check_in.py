@@ -54,7 +54,7 @@ def test_a_photo_never_completes_a_turn_however_far_it_is_tilted(begin, visitor,
     check_in = begin((way,) * 3)
     states = [
         check_in.update(frame, n / 10)
-        for n, frame in enumerate(visitor(shape, 55, 5).clip([way], 12))
+        for n, frame in enumerate(visitor(shape, 70, 5).clip([way], 14))
     ]
     assert f"turn_{way}" in [state.code for state in states]
     final = check_in.poll(DEADLINE + 1)

@@ -22,8 +22,8 @@ CENTRED = 0.6
 """In full turns."""
 ASLANT = 0.7
 """A turn that goes this much of its way in the direction asked is neither right nor wrong."""
-LEAST_PARALLAX = 0.022
-"""A full turn of a head shows about 0.07, and a photo under 0.01 wherever the flow holds."""
+LEAST_PARALLAX = 0.025
+"""A full turn of a head shows about 0.07, and a flat photo under 0.01."""
 SAME_FACE, STILL_COMPARABLE = 0.6, 0.25
 SIGHTINGS = 2
 UNLIKE_FOR = 1.5

@@ -23,7 +23,7 @@ HINTS = MESSAGES | {
     "face_lost": "Keep your face in view.",
     "face_changed": "Stay in place, with nothing in front of your face.",
     "wrong_turn": "That was another way. Wait for each prompt, then turn.",
-    "timed_out": "Time ran out. Turn slowly, and a little further.",
+    "timed_out": "Time ran out. Turn slowly: a small turn is enough.",
     "inconclusive": "Come a little closer, into even light.",
     "maybe_spoof": "Step back a little, into even light.",
     "monochrome": "The camera shows no colour. Add light.",
