@@ -108,7 +108,7 @@ def scan(listing: Path) -> None:
 def serve(listing: Path, clients: int = 32, seconds: int = 60) -> None:
     """Every answer is compared with the library's."""
     files = pictures(listing, ["ffhq", "stylegan", "celeba", "stock"], 128)
-    wanted = [result.score for result in Detector().analyze_many(files)] * 5
+    wanted = [result.score or 0 for result in Detector().analyze_many(files)] * 5
     counts: Counter[object] = Counter()
     with serving(*PRODUCT, "serve", "--port") as (port, process):
         memory, end = [], time.monotonic() + seconds
@@ -116,7 +116,7 @@ def serve(listing: Path, clients: int = 32, seconds: int = 60) -> None:
             for score, (status, body) in zip(
                 wanted, post_all(port, files * 5, clients), strict=True
             ):
-                right = status == 200 and abs(json.loads(body)["score"] - score) < 1e-4
+                right = status == 200 and abs((json.loads(body)["score"] or 0) - score) < 1e-4
                 counts["right" if right else status] += 1
             memory.append(round(megabytes(process)))
     print(dict(counts), "MB:", memory)
