@@ -9,6 +9,8 @@ import skimage.data
 from matplotlib import cbook
 from PIL import Image
 
+from edge_detector.degradations import jpeg
+
 
 def astronaut():
     """512x512, with a face of about 95 px around (226, 112)."""
@@ -78,3 +80,10 @@ def filmed(picture, number):
 def room():
     """The astronaut as a webcam would frame her, 480x360."""
     return resized(astronaut()[:270, 50:410], 480, 360)
+
+
+def on_a_phone():
+    """Bright and bluish, in a black bezel."""
+    screen = (head(200)[:, 25:175] * (1.15, 1.25, 1.5) + 15).clip(0, 255).astype(np.uint8)
+    phone = cv2.copyMakeBorder(screen, 40, 40, 10, 10, cv2.BORDER_CONSTANT, value=(12, 12, 14))
+    return jpeg(cv2.GaussianBlur(pasted((phone, 230, 100)), (0, 0), 0.7), 85)

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from pictures import filmed, head, hopper, pasted, resized, room, write_clip
-from test_spoof import on_a_phone
+from pictures import filmed, head, hopper, on_a_phone, pasted, resized, room, write_clip
 
 from edge_detector.checkin import session
 from edge_detector.checkin.challenge import CHALLENGES, draw_challenge

@@ -3,19 +3,12 @@
 import cv2
 import numpy as np
 import pytest
-from pictures import filmed, head, hopper, pasted, room, save, scenery, write_clip
+from pictures import filmed, head, hopper, on_a_phone, room, save, scenery, write_clip
 
 from edge_detector import FaceResult, Result, Verdict
 from edge_detector.cues.spoof import SpoofCheck, monochrome
 from edge_detector.cues.verdicts import Judge
 from edge_detector.degradations import jpeg
-
-
-def on_a_phone():
-    """Bright and bluish, in a black bezel."""
-    screen = (head(200)[:, 25:175] * (1.15, 1.25, 1.5) + 15).clip(0, 255).astype(np.uint8)
-    phone = cv2.copyMakeBorder(screen, 40, 40, 10, 10, cv2.BORDER_CONSTANT, value=(12, 12, 14))
-    return jpeg(cv2.GaussianBlur(pasted((phone, 230, 100)), (0, 0), 0.7), 85)
 
 
 def grey(image):

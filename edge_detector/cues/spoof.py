@@ -11,7 +11,7 @@ from edge_detector.errors import BundleError
 from edge_detector.faces.crops import crop
 from edge_detector.faces.geometry import face_region
 from edge_detector.faces.locator import Face
-from edge_detector.faces.quality import sharpness
+from edge_detector.faces.quality import HIGHLIGHT, grey_middle, level, sharpness
 from edge_detector.results import Verdict
 from edge_detector.runtime.backend import Backend
 from edge_detector.runtime.bundle import Bundle
@@ -35,8 +35,8 @@ def doubt(image: Pixels, face: Face) -> str | None:
     """The reason code for not calling a face a spoof, or None."""
     if monochrome(crop(image, face_region(face.landmarks, 1.6), 24)):
         return "monochrome"
-    grey = cv2.cvtColor(crop(image, face_region(face.landmarks, 0.8), 48), cv2.COLOR_RGB2GRAY)
-    if np.sort(grey, axis=None)[int(0.98 * grey.size)] < DIM_HIGHLIGHT:
+    grey = grey_middle(image, face)
+    if level(grey, HIGHLIGHT) < DIM_HIGHLIGHT:
         return "too_dark"
     return "too_blurry" if sharpness(grey) < SOFT else None
 

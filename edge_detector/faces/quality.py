@@ -10,7 +10,7 @@ from edge_detector.faces.locator import Face
 
 SMALLEST_SIDE = 40
 """Pixels from brow to chin, or from ear to ear."""
-DARKEST_HIGHLIGHT = 28
+HIGHLIGHT, DARKEST_HIGHLIGHT = 0.98, 28
 """For the brightest parts of a face, not its mean, so that dark skin in fair light passes."""
 MOST_CLIPPED = 0.6
 LEAST_SHARPNESS = 0.18
@@ -28,11 +28,10 @@ def flaw(image: Pixels, face: Face) -> str | None:
         return "face_too_small"
     if ((features < 0) | (features > image.shape[1::-1])).any(axis=1).mean() > MOST_OUTSIDE:
         return "face_cut_off"
-    grey = cv2.cvtColor(crop(image, face_region(face.landmarks, 0.8), 48), cv2.COLOR_RGB2GRAY)
-    levels = np.sort(grey, axis=None)
-    if levels[int(0.98 * levels.size)] < DARKEST_HIGHLIGHT:
+    grey = grey_middle(image, face)
+    if level(grey, HIGHLIGHT) < DARKEST_HIGHLIGHT:
         return "too_dark"
-    if levels[int((1 - MOST_CLIPPED) * levels.size)] > 250:
+    if level(grey, 1 - MOST_CLIPPED) > 250:
         return "too_bright"
     if face.covered > MOST_COVERED:
         return "face_covered"
@@ -41,6 +40,15 @@ def flaw(image: Pixels, face: Face) -> str | None:
     if sharpness(grey) < LEAST_SHARPNESS:
         return "too_blurry"
     return "face_unclear" if face.confidence < LEAST_CONFIDENCE else None
+
+
+def grey_middle(image: Pixels, face: Face) -> Pixels:
+    return cv2.cvtColor(crop(image, face_region(face.landmarks, 0.8), 48), cv2.COLOR_RGB2GRAY)
+
+
+def level(grey: Pixels, share: float) -> int:
+    """The brightness that `share` of the pixels lie under."""
+    return int(np.sort(grey, axis=None, kind="stable")[int(share * grey.size)])
 
 
 def sharpness(grey: Pixels) -> float:
