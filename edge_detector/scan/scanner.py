@@ -33,7 +33,7 @@ class _Entry:
 @dataclass
 class _Batch:
     entries: list[_Entry]
-    todo: list[_Entry]
+    unscored: list[_Entry]
     future: Future[list[Record]] | None
 
 
@@ -98,11 +98,13 @@ class Scanner:
         for entry in chain(entries, [None]):
             if entry:
                 batch.entries.append(entry)
-                batch.todo += [entry] if entry.outcome is None else []
+                batch.unscored += [entry] if entry.outcome is None else []
             size = min(pool.batch_size, (1 + sent // (8 * pool.width)) * pool.threads)
-            if not entry or len(batch.todo) >= size or len(batch.entries) >= LONGEST_RUN:
-                sent += len(batch.todo)
-                batch.future = pool.submit([e.path for e in batch.todo]) if batch.todo else None
+            if not entry or len(batch.unscored) >= size or len(batch.entries) >= LONGEST_RUN:
+                sent += len(batch.unscored)
+                batch.future = (
+                    pool.submit([e.path for e in batch.unscored]) if batch.unscored else None
+                )
                 yield batch
                 batch = _Batch([], [], None)
 
@@ -113,8 +115,8 @@ class Scanner:
                 self._store.commit()
             if (records := pool.result(batch.future)) is None:
                 wait([other.future for other in pending if other.future])
-                records = self._isolate([entry.path for entry in batch.todo], pool)
-            for entry, record in zip(batch.todo, records, strict=True):
+                records = self._isolate([entry.path for entry in batch.unscored], pool)
+            for entry, record in zip(batch.unscored, records, strict=True):
                 entry.outcome = record
                 if self._store:
                     self._store.put(entry.path, entry.stamp, self._scoring, record)
